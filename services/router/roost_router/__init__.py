@@ -1,0 +1,1 @@
+"""The router: Roost's public HTTP API."""

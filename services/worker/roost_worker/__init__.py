@@ -1,0 +1,1 @@
+"""The worker: runs an app's sessions."""

@@ -1,0 +1,1 @@
+"""What routers and workers share: the ring, membership and their messages."""

@@ -1,0 +1,60 @@
+"""What a router says to a worker, and what comes back. Old and new releases meet here during a deploy.
+
+A router posts a `Dispatch` to `PATH`, with the cluster's secret and the lease that it means in headers. It gets:
+
+- 200 with the run once it has ended or waits on an open decision, or 202 with the run as it stands;
+- 200 with the run's stream, which is whole if its last frame is `run` and must else be followed elsewhere;
+- 204, for a decision that has been answered;
+- `ELSEWHERE` with an `Elsewhere`, after which the same dispatch is safe to send again;
+- any other status with the error as the caller should see it. `OVERLOADED` wrote nothing.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from roost.kernel.inputs import Cancel, Decide, Send
+
+PATH = "/internal/dispatch"
+SECRET_HEADER = "roost-secret"
+LEASE_HEADER = "roost-lease"
+RUN_HEADER = "roost-run"
+WORKER_HEADER = "roost-worker"
+CACHE_HEADER = "roost-cache"
+ELSEWHERE = 421
+OVERLOADED = "overloaded"
+
+
+class Follow(Struct, frozen=True, tag=True):
+    """Watch a run that has been accepted, and take its session up if that needs a worker."""
+
+    run: str
+
+
+class Dispatch(Struct, frozen=True, omit_defaults=True):
+    tenant: str
+    session: str
+    agent: str
+    """The agent whose ring chose this worker. A new session is created with it."""
+    order: Send | Cancel | Decide | Follow
+    reply: Literal["now", "settled", "stream"] = "settled"
+    """With a `Send`, a run that is queued behind a decision is not waited for. A `Cancel` waits a few seconds."""
+    cursor: str = ""
+    audit: bool = False
+    refused: str | None = None
+    """A lease whose port has just refused this router's connection."""
+
+
+class Elsewhere(Struct, frozen=True, omit_defaults=True):
+    """Why this worker cannot answer.
+
+    `owned`: go to the lease `owner`. `draining`, `wrong_lease` and `unreadable` (the chain's format is too new):
+    try another worker. `wrong_agent`: the session belongs to `agent`, so use that ring. `moved`: the session
+    was handed over or lost, so route again. `parked`: nobody owns it and nothing is due, so wait for its row
+    to change. With `run`, the message has been accepted.
+    """
+
+    why: Literal["owned", "draining", "wrong_lease", "unreadable", "wrong_agent", "moved", "parked"]
+    owner: str | None = None
+    agent: str | None = None
+    run: str | None = None

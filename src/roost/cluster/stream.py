@@ -1,0 +1,103 @@
+"""A run as server-sent events. Any worker, or a router with the store alone, can go on from any frame's id."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from roost.errors import Refusal
+from roost.kernel import events as e
+from roost.kernel.chain import Event, root_of, timestamp
+from roost.kernel.report import RunView
+from roost.kernel.values import encode
+
+HEARTBEAT = b": heartbeat\n\n"
+HEARTBEAT_SECONDS = 10.0
+
+_FOR_AUDIT = {
+    e.ToolFinished.kind: ("result",),
+    e.DoubtSettled.kind: ("result", "notice"),
+    e.LateResultRecorded.kind: ("result",),
+    e.ContextCompacted.kind: ("summary",),
+    e.InstructionsRendered.kind: ("text",),
+    e.ModelReplied.kind: ("echo",),
+}
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+class Cursor(NamedTuple):
+    """What a client has had: the events up to `seq`, and `chars` characters of the model call then in flight."""
+
+    seq: int = 0
+    chars: int = 0
+
+    @classmethod
+    def parse(cls, frame_id: str) -> "Cursor":
+        parts = frame_id.strip().split(":") if frame_id.strip() else []
+        if len(parts) > 2 or not all(part.isascii() and part.isdigit() and len(part) < 10 for part in parts):
+            raise Refusal(400, "invalid_last_event_id", "Last-Event-ID must be the `id` of a frame of this stream.")
+        return cls(*map(int, parts))
+
+    def __str__(self) -> str:
+        return f"{self.seq}:{self.chars}" if self.chars else str(self.seq)
+
+
+def frame(name: str, data: bytes, cursor: Cursor | None = None) -> bytes:
+    head = f"event: {name}\n" if cursor is None else f"id: {cursor}\nevent: {name}\n"
+    return b"%sdata: %s\n\n" % (head.encode(), data)
+
+
+def event_json(event: Event, *, audit: bool = True) -> bytes:
+    """An event as the API shows it. Only auditors see tools' results, which a sub-agent's answer is too."""
+    data = event.data
+    if not audit and (hidden := _FOR_AUDIT.get(event.kind)):
+        if event.run != root_of(event.run):
+            hidden = (*hidden, "text")
+        data = encode({name: value for name, value in _FIELDS.decode(data).items() if name not in hidden})
+    envelope = {"seq": event.seq, "kind": event.kind, "run": event.run or None, "at": timestamp(event.at_ms)}
+    return encode(envelope | {"data": msgspec.Raw(data), "hash": event.hash.hex()})
+
+
+class Narrator:
+    """Turns a run's events and live text into frames, leaving out what the client has had.
+
+    Give it every event from the run's first, whatever the cursor. The deltas of a model call always add up to
+    its reply, also when that is read back from the store; a call that fails after some text gives a `reset`.
+    """
+
+    def __init__(self, run: str, cursor: Cursor, *, audit: bool) -> None:
+        self.run, self.cursor, self._audit = run, cursor, audit
+        self.speaking: int | None = None
+        """The position of the request in flight, if its text is meant for the user."""
+
+    def event(self, event: Event) -> bytes:
+        if root_of(event.run) != self.run:
+            return b""
+        fresh, before = event.seq > self.cursor.seq, b""
+        if event.run == self.run and event.kind.startswith("model."):
+            body = e.decode(event)
+            if fresh and self.speaking is not None:
+                before = self._close(body)
+            aloud = isinstance(body, e.ModelRequested) and not body.quiet
+            self.speaking = event.seq if aloud else None
+        if not fresh:
+            return b""
+        self.cursor = Cursor(event.seq, self.cursor.chars if self.speaking not in (None, event.seq) else 0)
+        return before + frame(event.kind, event_json(event, audit=self._audit), self.cursor)
+
+    def delta(self, text: str) -> bytes:
+        """The next text of the call in flight, which goes on from `cursor.chars`."""
+        if not text:
+            return b""
+        self.cursor = Cursor(self.cursor.seq, self.cursor.chars + len(text))
+        return frame("delta", encode({"text": text}), self.cursor)
+
+    def end(self, view: RunView) -> bytes:
+        return frame("run", encode(view), self.cursor)
+
+    def _close(self, end: e.Body) -> bytes:
+        if isinstance(end, e.ModelReplied):
+            return self.delta(end.text[self.cursor.chars :])
+        if not self.cursor.chars:
+            return b""
+        self.cursor = Cursor(self.cursor.seq)
+        return frame("reset", b"{}", self.cursor)

@@ -1,0 +1,45 @@
+"""Roost's errors, sorted by who must act: the app's author, the caller or the operator."""
+
+
+class RoostError(Exception):
+    """An error with a stable `code`, and a message that names the cause and the fix."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class AppError(RoostError):
+    """A mistake in the app's file. Its author must act."""
+
+
+class Refusal(RoostError):
+    """A request that will not be carried out. The caller must act; `status` is its HTTP status."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.status = status
+
+
+class SetupError(RoostError):
+    """A setting, the schema or a service is not as Roost needs it. The operator must act."""
+
+
+class StoreUnavailable(RoostError):
+    """The store did not answer. `maybe_written` is false only when the statement surely had no effect."""
+
+    def __init__(self, message: str, *, maybe_written: bool = False) -> None:
+        super().__init__("store_unavailable", message)
+        self.maybe_written = maybe_written
+
+
+class BrokenInvariant(RuntimeError):
+    """Something that Roost holds to be impossible has happened."""
+
+
+class ToolError(Exception):
+    """Raised by a tool to say: nothing happened, and tell the model this."""

@@ -1,0 +1,1 @@
+"""The one place where a tool's code is called."""

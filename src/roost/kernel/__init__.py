@@ -1,0 +1,1 @@
+"""The pure core: a state and an input go in, events and commands come out."""

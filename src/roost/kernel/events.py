@@ -1,0 +1,410 @@
+"""What each kind of event holds. This is the stored format: add optional fields, and change nothing.
+
+A field at its default is left out of the stored JSON. A call's id is the position of the event that asked
+for it, a dot and its index there, so the id is also the link to its cause.
+"""
+
+from enum import StrEnum
+from typing import Any, ClassVar, Literal
+
+import msgspec
+from msgspec import Raw, Struct
+
+from roost.errors import BrokenInvariant
+from roost.kernel.budget import Budget, Limits
+from roost.kernel.chain import Event
+from roost.kernel.lifecycle import Status
+from roost.kernel.values import EMPTY, NULL
+
+
+class Effect(StrEnum):
+    """What a call may do to the world, from the least strict to the strictest."""
+
+    READ = "read"
+    IDEMPOTENT = "idempotent"
+    AT_MOST_ONCE = "at_most_once"
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    FAILED = "failed"
+    DENIED = "denied"
+    IN_DOUBT = "in_doubt"
+    SKIPPED = "skipped"
+
+
+IfBusy = Literal["queue", "steer", "interrupt", "reject"]
+Scope = Literal["call", "run", "session"]
+Answer = Literal["approve", "deny", "happened", "did_not_happen"]
+DecisionKind = Literal["approval", "in_doubt"]
+DecisionStatus = Literal["open", "approved", "denied", "happened", "did_not_happen", "expired", "withdrawn", "void"]
+FinishReason = Literal["stop", "length", "refusal"]
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    """A part of an event."""
+
+
+class Reason(Value, frozen=True):
+    code: str
+    message: str
+
+
+class ToolCall(Value, frozen=True):
+    """A call as it was asked for. `arguments` is the text as given, which may not be JSON at all."""
+
+    name: str
+    arguments: str
+    id: str = ""
+    """The provider's id, only for sending back to the provider."""
+
+
+class Usage(Value, frozen=True):
+    input_tokens: int
+    """All of the input, cached tokens included."""
+    output_tokens: int
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    estimated: bool = False
+
+
+class Echo(Value, frozen=True):
+    """What a provider wants back unchanged, such as reasoning and signatures. Only its adapter reads `data`."""
+
+    model: str
+    data: Raw
+
+
+class ToolSchema(Value, frozen=True):
+    name: str
+    description: str
+    parameters: Raw
+    effect: Effect
+
+
+class ModelSetup(Value, frozen=True):
+    """All of a model's configuration that shapes a request's bytes. It holds no address and no secret."""
+
+    id: str
+    """Such as `openai:gpt-5-mini`."""
+    settings: Raw = EMPTY
+
+
+class Line(Value, frozen=True):
+    """A line of a conversation that a caller brought with it."""
+
+    role: Literal["user", "assistant"]
+    content: str
+
+
+class Body(Value, frozen=True):
+    """An event's data."""
+
+    kind: ClassVar[str]
+
+
+class SessionCreated(Body, frozen=True):
+    kind = "session.created"
+    format: int
+    tenant: str
+    session: str
+    nonce: str
+    agent: str
+    user: str | None = None
+
+
+class AgentConfigured(Body, frozen=True):
+    """Recorded when a session first meets a revision of an agent."""
+
+    kind = "agent.configured"
+    agent: str
+    revision: str
+    instructions: str
+    models: tuple[ModelSetup, ...]
+    tools: tuple[ToolSchema, ...]
+    budget: Budget
+    loop: str
+    output_schema: Raw = NULL
+
+
+class InstructionsRendered(Body, frozen=True):
+    """The text that an instructions function gave. None stands for the same text as the last time."""
+
+    kind = "instructions.rendered"
+    text: str | None = None
+
+
+class MessageAccepted(Body, frozen=True):
+    """A caller's message. It makes a run, or with `steer` joins the live one."""
+
+    kind = "message.accepted"
+    content: str
+    key_id: str = ""
+    metadata: Raw = EMPTY
+    budget: Limits | None = None
+    steer: bool = False
+    stream: bool = False
+    tools: bool = True
+    rewind: int | None = None
+    """When the run starts, the model stops seeing the messages from this position on."""
+    history: tuple[Line, ...] = ()
+    """What the model sees before this message, after any rewind."""
+    trace: str = ""
+
+
+class MessagesRead(Body, frozen=True):
+    """Steering, and news of settled doubts, enter the window here, so that neither parts a call from its result."""
+
+    kind = "messages.read"
+
+
+class RunStarted(Body, frozen=True):
+    kind = "run.started"
+    worker: str
+    lease: str
+
+
+class SubRunStarted(Body, frozen=True):
+    kind = "subrun.started"
+    parent: str
+    call: str
+    agent: str
+    task: str
+
+
+class RunWaiting(Body, frozen=True):
+    kind = "run.waiting"
+
+
+class RunHandedOver(Body, frozen=True):
+    kind = "run.handed_over"
+
+
+class RunResumed(Body, frozen=True):
+    kind = "run.resumed"
+    worker: str
+    lease: str
+    after: Literal["waiting", "handover", "takeover"]
+
+
+class RunStopping(Body, frozen=True):
+    """The run must end, and does so once the effect that it has started is over."""
+
+    kind = "run.stopping"
+    status: Status
+    reason: Reason
+    key_id: str = ""
+
+
+class RunFinished(Body, frozen=True):
+    """With no `output`, a completed run's output is the text of its last reply."""
+
+    kind = "run.finished"
+    status: Status
+    reason: Reason | None = None
+    output: Raw = NULL
+    typed: bool = False
+    """Whether `output` is given, since null is an output too."""
+
+
+class LoopPrompted(Body, frozen=True):
+    """What the loop told the model, and the loop's `note` on why."""
+
+    kind = "loop.prompted"
+    text: str = ""
+    note: str = ""
+
+
+class ModelRequested(Body, frozen=True):
+    """A model call is about to leave. `tokens` and `cost_usd` are its reservation."""
+
+    kind = "model.requested"
+    model: str
+    size: int
+    sha256: str
+    max_output: int
+    tokens: int
+    cost_usd: float = 0.0
+    tools: bool = True
+    stream: bool = False
+    quiet: bool = False
+    quirks: tuple[str, ...] = ()
+    attempt: int = 1
+    fallback: int = 0
+    compact_before: int | None = None
+    """Set for a compaction: the call summarises the messages before this position."""
+    compact_chars: int = 0
+
+
+class ModelReplied(Body, frozen=True):
+    kind = "model.replied"
+    cause: int
+    usage: Usage
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    cost_usd: float | None = None
+    finish: FinishReason = "stop"
+    echo: Echo | None = None
+
+
+class ModelFailed(Body, frozen=True):
+    kind = "model.failed"
+    cause: int
+    reason: Reason
+    released: bool = False
+    """Whether the reservation was given back, because the provider surely did not charge."""
+    then: Literal["retry", "fallback", "compact", "stop"] = "stop"
+    delay_ms: int = 0
+
+
+class ContextCompacted(Body, frozen=True):
+    """The reply to a compaction: from here on the model sees `summary` for the messages before `before`."""
+
+    kind = "context.compacted"
+    cause: int
+    usage: Usage
+    summary: str
+    before: int
+    cost_usd: float | None = None
+
+
+class ToolsRequested(Body, frozen=True):
+    """Calls that a loop made, or the program that `parent` names. A model's own calls are in its reply."""
+
+    kind = "tools.requested"
+    calls: tuple[ToolCall, ...]
+    parent: str = ""
+    note: str = ""
+
+
+class ToolCleared(Body, frozen=True):
+    """The tool's rule allowed the call, or asked for what the wider grant of decision `grant` already gives."""
+
+    kind = "tool.cleared"
+    call: str
+    grant: str = ""
+    approved_by: str | None = None
+
+
+class ToolStarted(Body, frozen=True):
+    kind = "tool.started"
+    call: str
+    tool: str
+    arguments: Raw
+    effect: Effect
+    key: str
+    fingerprint: str
+    timeout_at_ms: int
+    attempt: int = 1
+    business_key: str | None = None
+
+
+class ToolWithdrawn(Body, frozen=True):
+    """The attempt never began: its commit took too long, or the worker's lease had lapsed."""
+
+    kind = "tool.withdrawn"
+    call: str
+
+
+class ToolUnknown(Body, frozen=True):
+    """An attempt ended with no known outcome. `error` is `crash`, `timeout` or an exception's type."""
+
+    kind = "tool.unknown"
+    call: str
+    error: str
+    retry_at_ms: int | None = None
+    doubt: bool = False
+
+
+class DecisionOpened(Body, frozen=True):
+    kind = "decision.opened"
+    id: str
+    decision: DecisionKind
+    run: str
+    call: str
+    tool: str
+    arguments: Raw
+    created_at_ms: int
+    user: str | None = None
+    key_id: str = ""
+    details: Raw = NULL
+    expires_at_ms: int | None = None
+    second_person: bool = False
+    scopes: tuple[Scope, ...] = ()
+    fingerprint: str = ""
+    effect: Effect = Effect.AT_MOST_ONCE
+
+
+class DecisionClosed(Body, frozen=True):
+    kind = "decision.closed"
+    id: str
+    status: DecisionStatus
+    answer: Answer | None = None
+    user: str | None = None
+    key_id: str = ""
+    note: str = ""
+    scope: Scope = "call"
+
+
+class ToolRepeated(Body, frozen=True):
+    """The call repeats call `doubt`, whose outcome is unknown. It shares that call's key and its fate."""
+
+    kind = "tool.repeated"
+    call: str
+    doubt: str
+    tool: str
+    arguments: Raw
+    key: str
+    decision: DecisionOpened | None = None
+
+
+class DoubtSettled(Body, frozen=True):
+    kind = "doubt.settled"
+    call: str
+    outcome: Outcome
+    by: Literal["reconcile", "decision", "late_result"]
+    result: Raw = NULL
+    notice: str = ""
+    """What the model is told, when no live call is waiting for this."""
+
+
+class LateResultRecorded(Body, frozen=True):
+    """A result that came when there was nothing left for it to settle. It is kept for the record."""
+
+    kind = "tool.late_result"
+    call: str
+    attempt: int
+    outcome: Outcome
+    result: Raw = NULL
+
+
+class ToolFinished(Body, frozen=True):
+    """A call's one result. `tool`, `arguments` and `effect` are given for an effect that never started."""
+
+    kind = "tool.finished"
+    call: str
+    outcome: Outcome
+    result: Raw = NULL
+    tool: str = ""
+    arguments: Raw = NULL
+    effect: Effect = Effect.READ
+
+
+BODIES: dict[str, type[Body]] = {body.kind: body for body in Body.__subclasses__()}
+_DECODERS: dict[str, msgspec.json.Decoder[Any]] = {kind: msgspec.json.Decoder(body) for kind, body in BODIES.items()}
+
+
+def decode(event: Event) -> Body:
+    try:
+        body: Body = _DECODERS[event.kind].decode(event.data)
+    except (KeyError, ValueError) as error:
+        raise BrokenInvariant(f"event {event.seq} ({event.kind!r}) cannot be read; run `roost verify`") from error
+    return body
+
+
+def settlement(request: ModelRequested, end: ModelReplied | ContextCompacted | ModelFailed) -> tuple[int, int, float]:
+    """How the end of a call changes the steps, tokens and cost that were reserved for it."""
+    if isinstance(end, ModelFailed):
+        return (-1, -request.tokens, -request.cost_usd) if end.released else (0, 0, 0.0)
+    tokens = end.usage.input_tokens + end.usage.output_tokens
+    return 0, tokens - request.tokens, (end.cost_usd or 0.0) - request.cost_usd

@@ -1,0 +1,233 @@
+"""What can happen to a session, and the commands that the kernel gives in return."""
+
+from collections.abc import Mapping
+from collections.abc import Set as AbstractSet
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+from roost.kernel.budget import Limits
+from roost.kernel.events import Answer, IfBusy, Line, Outcome, Scope, ToolCall
+from roost.kernel.specs import Failure, Reply
+from roost.kernel.values import EMPTY, NULL
+
+
+class Send(Struct, frozen=True, omit_defaults=True, tag=True):
+    """A caller's message. `key_id` names the API key that it came with."""
+
+    content: str
+    idempotency_key: str
+    body_hash: str
+    """A digest of what the caller asked for. The same key with another digest is refused."""
+    agent: str | None = None
+    user: str | None = None
+    key_id: str = ""
+    metadata: Raw = EMPTY
+    budget: Limits | None = None
+    if_busy: IfBusy = "queue"
+    stream: bool = False
+    """Whether to ask the model for its text as it comes."""
+    tools: bool = True
+    history: tuple[Line, ...] = ()
+    """The conversation before this message, as a caller that keeps its own copy has it."""
+    trace: str = ""
+
+
+class Cancel(Struct, frozen=True, omit_defaults=True, tag=True):
+    """End the live run. With `run`, only if that is the one, so that a retry cannot end its successor."""
+
+    key_id: str = ""
+    run: str | None = None
+
+
+class Decide(Struct, frozen=True, omit_defaults=True, tag=True):
+    decision: str
+    answer: Answer
+    user: str | None = None
+    key_id: str = ""
+    note: str = ""
+    scope: Scope = "call"
+    result: Raw = NULL
+
+
+Order = Send | Cancel | Decide
+"""An input that comes from a caller, who waits for the answer."""
+
+
+class Wake(Struct, frozen=True):
+    """Time has passed, or the session has changed hands: do whatever is due."""
+
+
+class GiveUp(Struct, frozen=True):
+    """The session has killed too many workers: end its run, and call none of the app's code."""
+
+
+class ModelAnswered(Struct, frozen=True):
+    request: int
+    answer: Reply | Failure
+
+
+class Rendered(Struct, frozen=True):
+    """An instructions function returned `text`, or raised an exception of type `error`."""
+
+    run: str
+    text: str = ""
+    error: str = ""
+
+
+class Asking(Struct, frozen=True):
+    details: Raw = NULL
+    second_person: bool = False
+    expires_ms: int | None = None
+    scopes: tuple[Scope, ...] = ()
+
+
+class Ruled(Struct, frozen=True):
+    """A tool's rule asked, refused with a text, or (None) allowed the call."""
+
+    call: str
+    arguments: Raw
+    verdict: Asking | str | None
+
+
+class Returned(Struct, frozen=True):
+    """An attempt's outcome is known: `DONE`, or `FAILED` with the text of a `ToolError`."""
+
+    call: str
+    attempt: int
+    outcome: Outcome
+    result: Raw
+    late: bool = False
+
+
+class Unknown(Struct, frozen=True):
+    call: str
+    attempt: int
+    error: str
+
+
+class Unstarted(Struct, frozen=True):
+    call: str
+    attempt: int
+
+
+class Reconciled(Struct, frozen=True):
+    """`DONE`, `FAILED` for "did not happen", or `IN_DOUBT` with the type of the exception as its result."""
+
+    call: str
+    outcome: Outcome
+    result: Raw
+
+
+class ProgramCalled(Struct, frozen=True):
+    """A program has stopped at calls that it has no results for yet."""
+
+    call: str
+    calls: tuple[ToolCall, ...]
+
+
+Input = (
+    Order
+    | Wake
+    | GiveUp
+    | ModelAnswered
+    | Rendered
+    | Ruled
+    | Returned
+    | Unknown
+    | Unstarted
+    | Reconciled
+    | ProgramCalled
+)
+
+
+class Claim(Struct, frozen=True):
+    """Who holds a business key, and what came of it."""
+
+    arguments_hash: str
+    status: Literal["running", "done"]
+    result: Raw = NULL
+
+
+class Moment(Struct, frozen=True):
+    """All that the kernel may know of the world outside the chain."""
+
+    now_ms: int
+    seed: bytes
+    """Fresh random bytes, from which salts and ids are drawn."""
+    worker: str
+    lease: str
+    running: AbstractSet[str]
+    """The `task` of each command that this worker is carrying out. Work that is started and not here was lost."""
+    stop_at_ms: int | None = None
+    """While the worker drains: when its time is up."""
+    claims: Mapping[tuple[str, str], Claim] = {}
+    """The business keys, by tool and key, that the store has refused this step."""
+
+
+class Subject(Struct, frozen=True):
+    """Which code a command calls, and on whose behalf."""
+
+    agents: tuple[str, ...]
+    """The path from the session's agent down to a sub-agent; empty for the agent itself."""
+    run: str
+    metadata: Raw
+    program: str = ""
+    tool: str = ""
+    arguments: Raw = NULL
+    key: str = ""
+    approved_by: str | None = None
+
+
+class RequestModel(Struct, frozen=True):
+    task: str
+    request: int
+    run: str
+    agents: tuple[str, ...]
+    fallback: int
+    body: bytes
+    stream: bool
+
+
+class RenderInstructions(Struct, frozen=True):
+    task: str
+    subject: Subject
+
+
+class ApplyRule(Struct, frozen=True):
+    task: str
+    call: str
+    subject: Subject
+
+
+class RunTool(Struct, frozen=True):
+    task: str
+    call: str
+    attempt: int
+    subject: Subject
+    start_by_ms: int | None
+    """For an effect: the last moment at which it can begin and still be over by its recorded time-out."""
+
+
+class RunProgram(Struct, frozen=True):
+    """Run a program from its start, with the clock at `started_ms` and the `results` of its calls so far."""
+
+    task: str
+    call: str
+    attempt: int
+    subject: Subject
+    started_ms: int
+    results: tuple[tuple[ToolCall, Outcome, Raw], ...]
+
+
+class Reconcile(Struct, frozen=True):
+    task: str
+    call: str
+    subject: Subject
+
+
+class Abort(Struct, frozen=True):
+    task: str
+
+
+Command = RequestModel | RenderInstructions | ApplyRule | RunTool | RunProgram | Reconcile | Abort

@@ -1,0 +1,152 @@
+"""What the kernel needs to know of an agent, its models and its tools. Everything here is pure."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal, Protocol
+
+from msgspec import Raw, Struct
+
+from roost.kernel.budget import Rates
+from roost.kernel.events import AgentConfigured, Echo, Effect, FinishReason, ModelSetup, ToolCall, ToolSchema, Usage
+from roost.kernel.loop import Loop
+from roost.kernel.values import NULL
+
+
+class Message(Struct, gc=False):
+    """One message of a window. It never changes, but for `wire`."""
+
+    seq: int
+    """Where it entered the window. Results carry the position of the reply that asked for them."""
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    """An assistant's calls, with ids that are not empty and are unique within the message."""
+    call_id: str = ""
+    """For a result: the `id` of its call."""
+    failed: bool = False
+    echo: Echo | None = None
+    source: int = 0
+    """For what a caller said or brought: the position of the event that holds the text."""
+    wire: bytes = b""
+    """The adapter's cache of this message as it is sent, so that each is encoded once."""
+    wire_for: object = None
+    """What `wire` was encoded for."""
+
+
+class Prompt(Struct, frozen=True):
+    """A model request before it has a wire format. The same setup and prompt always give the same bytes."""
+
+    instructions: str
+    messages: Sequence[Message]
+    tools: tuple[ToolSchema, ...]
+    max_output_tokens: int
+    may_call: bool = True
+    """False forbids calls. The tools are still declared, since earlier calls name them and prefixes are cached."""
+    stream: bool = False
+    output_schema: Raw = NULL
+    fresh_from: int = 0
+    """The context before this position has changed since, so echoes that were bound to it are void."""
+    quirks: tuple[str, ...] = ()
+
+
+class Reply(Struct, frozen=True):
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    finish: FinishReason = "stop"
+    usage: Usage | None = None
+    """None when the provider reported none."""
+    echo: Echo | None = None
+
+
+class Failure(Struct, frozen=True):
+    """A model call that gave no reply. `message` is stored and shown, so it holds no secret."""
+
+    code: str
+    message: str
+    retryable: bool = False
+    maybe_charged: bool = False
+    """False only for an HTTP error, or a request that never left."""
+    retry_after_ms: int | None = None
+
+
+CONTEXT_EXCEEDED = "context_exceeded"
+
+
+class ModelSpec(Protocol):
+    @property
+    def setup(self) -> ModelSetup: ...
+
+    @property
+    def max_output_tokens(self) -> int: ...
+
+    @property
+    def context_tokens(self) -> int | None:
+        """The model's window, if it is known."""
+
+    @property
+    def quirks(self) -> tuple[str, ...]:
+        """What the adapter has learnt about this server. Each request records them, to stay rebuildable."""
+
+    def render(self, prompt: Prompt) -> bytes: ...
+
+    def rates(self, input_tokens: int) -> Rates | None:
+        """The dearest rates for a call with at most this much input, or None when the price is unknown."""
+
+    def cost_usd(self, usage: Usage) -> float | None: ...
+
+
+class ToolKind(Enum):
+    FUNCTION = "function"
+    AGENT = "agent"
+    PROGRAM = "program"
+
+
+class ToolSpec(Protocol):
+    @property
+    def kind(self) -> ToolKind: ...
+
+    @property
+    def schema(self) -> ToolSchema: ...
+
+    @property
+    def effect(self) -> Effect: ...
+
+    @property
+    def fingerprint(self) -> str:
+        """A short digest of the parameters' schema, which rewording a description does not change."""
+
+    @property
+    def timeout_ms(self) -> int: ...
+
+    @property
+    def retries(self) -> int: ...
+
+    @property
+    def has_rule(self) -> bool: ...
+
+    @property
+    def has_reconcile(self) -> bool: ...
+
+    def validate(self, arguments: str) -> Raw:
+        """The arguments in one canonical form: what is shown, compared and run. Raises `ToolError` alone."""
+
+    def business_key(self, arguments: Raw) -> str | None:
+        """Raises `ToolError` alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSpec:
+    config: AgentConfigured
+    models: tuple[ModelSpec, ...]
+    tools: Mapping[str, ToolSpec]
+    """What the model and the loop may call."""
+    loop: Loop
+    agents: Mapping[str, "AgentSpec"]
+    """The sub-agent behind each tool of kind `AGENT`."""
+    programs: Mapping[str, Mapping[str, ToolSpec]]
+    """What each tool of kind `PROGRAM` may call."""
+    renders_instructions: bool = False
+    context_tokens: int | None = None
+    parse_output: Callable[[str], Raw] | None = None
+    """Turns an answer into the run's output, or raises `ToolError` with what the model should mend."""

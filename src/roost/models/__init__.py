@@ -1,0 +1,1 @@
+"""Model providers, spoken to in their own wire formats."""

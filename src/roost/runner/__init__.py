@@ -1,0 +1,1 @@
+"""Drives the kernel: commit its events, then carry out its commands."""

@@ -1,0 +1,1 @@
+"""Where chains live: one interface, Postgres behind it, and an in-memory twin."""

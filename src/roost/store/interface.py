@@ -1,0 +1,256 @@
+"""The store's interface and rows. Postgres and the in-memory twin both implement it, under one test suite.
+
+Every method waits a bounded time, and raises `StoreUnavailable` when the store cannot answer. Leases are
+timed by the store's clock; every other time is the caller's, in milliseconds since the epoch.
+"""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Literal, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from roost.kernel.chain import Event
+from roost.kernel.events import DecisionClosed, DecisionOpened, DecisionStatus
+from roost.kernel.inputs import Claim, Returned
+
+
+class SessionKey(NamedTuple):
+    tenant: str
+    session: str
+
+
+class SessionRow(Struct, frozen=True):
+    key: SessionKey
+    agent: str
+    user: str | None
+    version: int
+    head: bytes
+    format: int
+    """The highest format that has been written to the chain."""
+    owner: str | None
+    """A lease's id."""
+    due_ms: int | None
+    """When a session with no owner next needs a worker."""
+    run: str | None
+    """The live run or, if there is none, the next in the queue."""
+    in_doubt: bool
+    takeovers: int
+    """Takeovers from a lapsed lease since the session last made progress."""
+    created_ms: int
+    updated_ms: int
+
+
+class Receipt(Struct, frozen=True):
+    """What became of the message with an idempotency key."""
+
+    body_hash: str
+    """32 hexadecimal digits."""
+    run: str
+
+
+class ClaimChange(Struct, frozen=True):
+    """A `running` claim is inserted, a `done` one replaces it, and None frees the key."""
+
+    tool: str
+    business_key: str
+    claim: Claim | None
+
+
+class Snapshot(Struct, frozen=True):
+    version: int
+    data: bytes
+
+
+class Commit(Struct, frozen=True):
+    """One atomic write. It applies only where `version` and `head` match and the owner is nobody or `lease`.
+
+    At version 0 it creates the session. With no events it moves only the ownership and the due time.
+    """
+
+    key: SessionKey
+    agent: str
+    user: str | None
+    version: int
+    head: bytes
+    lease: str
+    at_ms: int
+    """The time of each of its events."""
+    events: Sequence[Event]
+    keep: bool
+    """Whether `lease` owns the session afterwards, or nobody does."""
+    due_ms: int | None = None
+    run: str | None = None
+    in_doubt: bool = False
+    progress: bool = False
+    """Resets `takeovers`."""
+    receipt: tuple[str, Receipt] | None = None
+    """An idempotency key, which is unique within the session, and its receipt."""
+    decisions: Sequence[DecisionOpened | DecisionClosed] = ()
+    """Never both for one decision."""
+    claims: Sequence[ClaimChange] = ()
+    """At most one for each tool and business key."""
+    snapshot: Snapshot | None = None
+
+
+class Verdict(Enum):
+    """What became of a commit. Unless it is `COMMITTED`, nothing at all was written."""
+
+    COMMITTED = "committed"
+    STALE = "stale"
+    """The version, the head or the owner did not match. This outranks the other two."""
+    REPLAYED = "replayed"
+    """The idempotency key has been used."""
+    CLAIMED = "claimed"
+    """A business key is held."""
+
+
+class Position(Struct, frozen=True):
+    """The hash at one position of a chain and the session's owner, read together."""
+
+    hash: bytes | None
+    owner: str | None
+
+
+class DecisionRow(Struct, frozen=True):
+    key: SessionKey
+    opened: DecisionOpened
+    closed: DecisionClosed | None
+    closed_ms: int | None
+
+
+class WorkerRow(Struct, frozen=True):
+    """One process's lease."""
+
+    lease: str
+    name: str
+    url: str
+    agents: tuple[str, ...]
+    state: Literal["active", "draining"]
+    silent_ms: int = 0
+    """The time since its last renewal."""
+    lapsed: bool = False
+    """Whether its time is up, so that its sessions may be taken over. Never true just after an outage."""
+
+
+class KeyRow(Struct, frozen=True):
+    id: str
+    tenant: str | None
+    name: str
+    roles: tuple[str, ...]
+    created_ms: int
+    revoked_ms: int | None = None
+
+
+class Sessions(Protocol):
+    """Chains, and what is written with them."""
+
+    async def append(self, commit: Commit) -> Verdict: ...
+
+    async def row(self, key: SessionKey) -> SessionRow | None: ...
+
+    async def position(self, key: SessionKey, seq: int) -> Position:
+        """For finding out whether a commit whose reply was lost has landed. `seq` is the last of a commit."""
+
+    async def read(self, key: SessionKey, after: int, until: int | None = None, limit: int = 2000) -> list[Event]:
+        """The events with `after < seq <= until`, in order.
+
+        At most `limit` come back, and fewer when they are large (about 16 MiB), but never none if there are any.
+        """
+
+    async def snapshot(self, key: SessionKey) -> Snapshot | None:
+        """The newest. Older ones need not be kept."""
+
+    async def receipt(self, key: SessionKey, idempotency_key: str) -> Receipt | None: ...
+
+    async def claim(self, tenant: str, tool: str, business_key: str) -> Claim | None: ...
+
+    async def take(self, key: SessionKey, lease: str, refused: str | None = None) -> SessionRow | None:
+        """Become the owner, if it is nobody, `lease` itself or a lease that has lapsed or is gone.
+
+        `refused` names a lease whose port refused a connection: it counts as lapsed once it has missed two
+        renewals. Taking from another lease raises `takeovers`. Returns the row as it then is, whoever owns it.
+        """
+
+    async def due(self, agents: Sequence[str], lease: str, now_ms: int, limit: int) -> list[SessionRow]:
+        """The sessions of these agents, in a format that this release reads, that need a worker.
+
+        Those are the ones that are unowned and due, owned by a lease that has lapsed or is gone, or that hold
+        a late result and are unowned or owned by `lease`. The cost does not grow with the idle sessions.
+        """
+
+    async def owned(self, lease: str) -> list[SessionKey]: ...
+
+    async def leave_result(self, key: SessionKey, result: Returned) -> None:
+        """Keep a result for the owner to append. It needs no ownership, and doing it twice keeps one."""
+
+    async def late_results(self, key: SessionKey) -> list[Returned]: ...
+
+    async def forget_result(self, key: SessionKey, result: Returned) -> None: ...
+
+    async def page(
+        self,
+        tenant: str,
+        after: str,
+        limit: int,
+        user: str | None = None,
+        updated_after_ms: int | None = None,
+        updated_before_ms: int | None = None,
+    ) -> list[SessionRow]:
+        """A tenant's sessions in the order of their ids."""
+
+    async def delete(self, key: SessionKey) -> Literal["deleted", "busy", "missing"]:
+        """Erase all of a session but its business keys, unless it has a `run` or is `in_doubt`."""
+
+
+class Decisions(Protocol):
+    """An index of the decisions in a tenant's chains."""
+
+    async def get(self, tenant: str, decision: str) -> DecisionRow | None: ...
+
+    async def page(self, tenant: str, status: DecisionStatus | None, after: str, limit: int) -> list[DecisionRow]:
+        """In the order of their ids, which is the order in which they were opened."""
+
+
+class Workers(Protocol):
+    """Leases. They have a connection of their own, so that a busy pool cannot cost a worker its lease."""
+
+    async def renew(self, worker: WorkerRow, lease_ms: int) -> None:
+        """Register or renew, lapsed or not. A lease that is `draining` stays so."""
+
+    async def drain(self, name: str) -> int:
+        """Mark the leases with this name as draining, and say how many there are."""
+
+    async def deregister(self, lease: str) -> None: ...
+
+    async def members(self) -> list[WorkerRow]: ...
+
+    async def secret(self) -> str:
+        """What routers and workers know each other by."""
+
+
+class Keys(Protocol):
+    """API keys, of which only a digest is kept."""
+
+    async def create(self, key: KeyRow, digest: bytes) -> None: ...
+
+    async def find(self, digest: bytes) -> KeyRow | None:
+        """The key with this digest, unless it has been revoked."""
+
+    async def all(self, tenant: str | None = None) -> list[KeyRow]: ...
+
+    async def revoke(self, key_id: str, now_ms: int) -> bool: ...
+
+
+class Store(Protocol):
+    @property
+    def sessions(self) -> Sessions: ...
+
+    @property
+    def decisions(self) -> Decisions: ...
+
+    @property
+    def workers(self) -> Workers: ...
+
+    @property
+    def keys(self) -> Keys: ...
