@@ -14,6 +14,9 @@ from roost.kernel.chain import Event
 from roost.kernel.events import DecisionClosed, DecisionOpened, DecisionStatus
 from roost.kernel.inputs import Claim, Returned
 
+READ_BYTES = 16 * 2**20
+"""A read stops at about this much data."""
+
 
 class SessionKey(NamedTuple):
     tenant: str
@@ -169,7 +172,8 @@ class Sessions(Protocol):
         """Become the owner, if it is nobody, `lease` itself or a lease that has lapsed or is gone.
 
         `refused` names a lease whose port refused a connection: it counts as lapsed once it has missed two
-        renewals. Taking from another lease raises `takeovers`. Returns the row as it then is, whoever owns it.
+        renewals. Either silence counts only while `lease` itself was renewing without a gap (see `leases`).
+        Taking from another lease raises `takeovers`. Returns the row as it then is, whoever owns it.
         """
 
     async def due(self, agents: Sequence[str], lease: str, now_ms: int, limit: int) -> list[SessionRow]:
@@ -197,7 +201,7 @@ class Sessions(Protocol):
         updated_after_ms: int | None = None,
         updated_before_ms: int | None = None,
     ) -> list[SessionRow]:
-        """A tenant's sessions in the order of their ids."""
+        """A tenant's sessions in the order of their ids. Both bounds on the time are exclusive."""
 
     async def delete(self, key: SessionKey) -> Literal["deleted", "busy", "missing"]:
         """Erase all of a session but its business keys, unless it has a `run` or is `in_doubt`."""
@@ -239,7 +243,8 @@ class Keys(Protocol):
 
     async def all(self, tenant: str | None = None) -> list[KeyRow]: ...
 
-    async def revoke(self, key_id: str, now_ms: int) -> bool: ...
+    async def revoke(self, key_id: str, now_ms: int) -> bool:
+        """Whether there is such a key. Revoking it again changes nothing."""
 
 
 class Store(Protocol):
