@@ -1,0 +1,1 @@
+"""What tests share: real clusters, a scripted model server, and ways to wait."""
