@@ -1,0 +1,58 @@
+"""Approval rules: what one may answer, and how its answer reaches the kernel."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+from roost.errors import AppError
+from roost.kernel.inputs import Asking
+from roost.tools.results import to_json
+
+_WIDER_SCOPES: tuple[Literal["run", "session"], ...] = ("run", "session")
+_MAX_EXPIRY_SECONDS = 100 * 365 * 86_400
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A rule's answer that a person must approve the call."""
+
+    details: object = None
+    """Shown to the approver beside the arguments."""
+    second_person: bool = False
+    """Whether the approver must be someone other than the run's user."""
+    expires_seconds: float | None = None
+    """With no answer by then, the call is denied."""
+    scopes: Collection[Literal["run", "session"]] = ()
+    """The wider grants that the approver may give: this tool for the rest of the run, or of the session."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.second_person, bool):
+            raise AppError("invalid_ask", f"Ask: second_person is {self.second_person!r}. Give True or False.")
+        seconds = self.expires_seconds
+        if seconds is not None and not (type(seconds) in (int, float) and 0 < seconds <= _MAX_EXPIRY_SECONDS):
+            raise AppError(
+                "invalid_ask",
+                f"Ask: expires_seconds is {seconds!r}. Give a number above 0 and within a century, or None for never.",
+            )
+        if not isinstance(self.scopes, tuple | list | set | frozenset) or any(
+            scope not in _WIDER_SCOPES for scope in self.scopes
+        ):
+            raise AppError("invalid_ask", f'Ask: scopes is {self.scopes!r}. Give a list of "run", "session" or both.')
+        object.__setattr__(self, "scopes", tuple(scope for scope in _WIDER_SCOPES if scope in self.scopes))
+
+
+def verdict(tool: str, answer: object) -> Asking | None:
+    """Only `False` allows a call, so that a rule with a forgotten `return` fails closed."""
+    if answer is False:
+        return None
+    if answer is True:
+        return Asking()
+    if isinstance(answer, Ask):
+        expires_ms = None if answer.expires_seconds is None else math.ceil(answer.expires_seconds * 1000)
+        return Asking(to_json(answer.details), answer.second_person, expires_ms, tuple(answer.scopes))
+    raise AppError(
+        "invalid_rule",
+        f"The approval rule of tool {tool!r} returned {type(answer).__name__}. "
+        "Return True or an Ask to ask, False to allow, or raise ToolError to refuse.",
+    )

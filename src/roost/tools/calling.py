@@ -1,0 +1,56 @@
+"""Calls the app's functions, `def` or `async def`, so that they can neither block the event loop nor end it."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import threading
+from collections.abc import Callable
+from typing import Any
+
+
+class Escaped(Exception):
+    """Stands for an exception that must not travel through the event loop, such as `SystemExit`."""
+
+
+async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Await the function, or run it in a thread. Cancelling ends the wait; a thread goes on."""
+    try:
+        if inspect.iscoroutinefunction(function):
+            return await function(*args, **kwargs)
+        result = await _in_thread(lambda: function(*args, **kwargs))
+        return await result if inspect.isawaitable(result) else result
+    except (Exception, GeneratorExit):
+        raise
+    except BaseException as error:
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling():
+            raise
+        raise Escaped(type(error).__name__) from error
+
+
+def _in_thread(work: Callable[[], Any]) -> asyncio.Future[Any]:
+    # A daemon thread for each call: in a pool, stuck calls would starve the others and delay the process's exit.
+    loop = asyncio.get_running_loop()
+    future = loop.create_future()
+
+    def settle(setter: Callable[[Any], None], value: object) -> None:
+        if not future.done():
+            setter(value)
+
+    def run() -> None:
+        outcome: tuple[Callable[[Any], None], object]
+        try:
+            outcome = future.set_result, work()
+        except BaseException as error:
+            if isinstance(error, Exception) and not isinstance(error, StopIteration):
+                outcome = future.set_exception, error
+            else:
+                escaped = Escaped(type(error).__name__)
+                escaped.__cause__ = error
+                outcome = future.set_exception, escaped
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(settle, *outcome)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), name="roost-tool", daemon=True).start()
+    return future

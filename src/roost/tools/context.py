@@ -1,0 +1,33 @@
+"""What a tool, a rule or an instructions function knows of the run that calls it."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, cast
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Deps = TypeVar("Deps", covariant=True, default=Any)
+else:
+    from typing import TypeVar
+
+    Deps = TypeVar("Deps", covariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context(Generic[Deps]):
+    """Annotate a parameter as `Context`, or `Context[YourDeps]`, to be given one. The model never sees it.
+
+    Every field has a default, so that a test can call a tool with only what it needs.
+    """
+
+    tenant: str = "default"
+    user: str | None = None
+    session: str = ""
+    run: str = ""
+    agent: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    idempotency_key: str = ""
+    """The same for every attempt at one call. Pass it to the system that the tool acts on."""
+    approved_by: str | None = None
+    deps: Deps = field(default=cast(Any, None), repr=False)
+    """What the app's `lifespan` yielded. It is never stored."""

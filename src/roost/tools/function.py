@@ -1,0 +1,182 @@
+"""`@tool`: a Python function as a tool."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+from uuid import UUID
+
+from msgspec import Raw
+
+from roost.errors import AppError, ToolError
+from roost.kernel.events import Effect, ToolSchema
+from roost.kernel.inputs import Asking
+from roost.kernel.specs import ToolKind
+from roost.kernel.values import clean, raw
+from roost.tools.approval import Ask, verdict
+from roost.tools.base import EFFECT_ADVICE, NAME, EffectName, checked_effect, checked_timeout_ms
+from roost.tools.calling import call
+from roost.tools.context import Context
+from roost.tools.results import to_json
+from roost.tools.schemas import fingerprint
+from roost.tools.signature import check_callback, read_signature
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class FunctionTool(Generic[P, R]):
+    """What `@tool` makes. Calling it calls the plain function, with no checks and no record."""
+
+    kind = ToolKind.FUNCTION
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        effect: EffectName | None,
+        timeout_seconds: float,
+        retries: int,
+        approval: bool | Ask | Callable[..., Any] | None,
+        reconcile: Callable[..., Any] | None,
+        business_key: Callable[..., str] | None,
+    ) -> None:
+        self.name = _checked_name(function)
+        owner = f"Tool {self.name!r}"
+        self.effect = checked_effect(owner, effect)
+        self.timeout_ms = checked_timeout_ms(owner, timeout_seconds)
+        self.retries = _checked_retries(owner, retries, self.effect)
+        signature = read_signature(owner, function)
+        if approval is not None and not isinstance(approval, bool | Ask):
+            check_callback(owner, "approval", approval, signature.names, context=True)
+        for setting, callback in (("reconcile", reconcile), ("business_key", business_key)):
+            if callback is None:
+                continue
+            if self.effect is Effect.READ:
+                raise AppError(
+                    "invalid_tool", f"{owner} is a read, which needs no {setting}=. Remove it, or change effect=."
+                )
+            check_callback(owner, setting, callback, signature.names, context=setting == "reconcile")
+        if inspect.iscoroutinefunction(business_key):
+            raise AppError("invalid_tool", f"{owner}: business_key= is async. Give a plain function of the arguments.")
+
+        self.schema = ToolSchema(self.name, clean(signature.description), raw(signature.parameters.schema), self.effect)
+        self.fingerprint = fingerprint(signature.parameters.schema)
+        self.has_rule = approval is not None and approval is not False
+        self.has_reconcile = reconcile is not None
+        self._function = function
+        self._parameters = signature.parameters
+        self._context_names = signature.context_names
+        self._approval = False if approval is None else approval
+        self._reconcile = reconcile
+        self._business_key = business_key
+        functools.update_wrapper(self, function, updated=())
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}, {self.effect}>"
+
+    def validate(self, arguments: str) -> Raw:
+        return self._parameters.canonical(arguments)
+
+    def business_key(self, arguments: Raw) -> str | None:
+        if self._business_key is None:
+            return None
+        values = self._parameters.load(arguments)
+        try:
+            key: object = self._business_key(**values)
+            if isinstance(key, str | int | UUID) and not isinstance(key, bool) and key != "":
+                return clean(str(key))
+        except ToolError:
+            raise
+        except BaseException as error:
+            raise ToolError(f"The call was not made: its business_key raised {type(error).__name__}.") from error
+        raise ToolError("The call was not made: its business_key must return a string that is not empty.")
+
+    async def run(self, ctx: Context[Any], arguments: Raw) -> Raw:
+        values = self._parameters.load(arguments)
+        for name in self._context_names:
+            values[name] = ctx
+        return to_json(await call(self._function, **values))
+
+    async def apply_rule(self, ctx: Context[Any], arguments: Raw) -> Asking | None:
+        if not callable(self._approval):
+            return verdict(self.name, self._approval)
+        return verdict(self.name, await call(self._approval, ctx, **self._parameters.load(arguments)))
+
+    async def reconcile(self, ctx: Context[Any], arguments: Raw) -> Raw:
+        if self._reconcile is None:
+            raise AppError("no_reconcile", f"Tool {self.name!r} has no reconcile=.")
+        try:
+            values = self._parameters.load(arguments)
+        except ToolError as error:  # From here, a ToolError would claim that the call did not happen.
+            raise AppError("changed_tool", f"Tool {self.name!r} no longer accepts this call's arguments.") from error
+        return to_json(await call(self._reconcile, ctx, **values))
+
+
+def tool(
+    *misplaced: object,
+    effect: EffectName | None = None,
+    timeout_seconds: float = 60,
+    retries: int = 0,
+    approval: bool | Ask | Callable[..., Any] | None = None,
+    reconcile: Callable[..., Any] | None = None,
+    business_key: Callable[..., str] | None = None,
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]:
+    """Make a function a tool. Its signature and docstring are what the model sees; a `def` runs in a thread.
+
+    Args:
+        effect: Required. "read", "idempotent" or "at_most_once": what may be done when a call's outcome is unknown.
+        timeout_seconds: After this long, an attempt's outcome is unknown.
+        retries: How many more attempts follow an unknown outcome.
+        approval: True, or a rule `(ctx, **args)` that returns True or an `Ask` to ask, and False to allow.
+        reconcile: `(ctx, **args)`, which returns a lost call's result, or raises `ToolError` if it did not happen.
+        business_key: `(**args) -> str`. A tenant's calls with the same key take effect once.
+    """
+    if misplaced:
+        name = getattr(misplaced[0], "__name__", None)
+        owner = f"Tool {name!r}" if name else "A tool"
+        raise AppError("invalid_tool", f"{owner} has no effect=. Write `@tool(effect=...)`. {EFFECT_ADVICE}")
+
+    def decorate(function: Callable[P, R]) -> FunctionTool[P, R]:
+        return FunctionTool(
+            function,
+            effect=effect,
+            timeout_seconds=timeout_seconds,
+            retries=retries,
+            approval=approval,
+            reconcile=reconcile,
+            business_key=business_key,
+        )
+
+    return decorate
+
+
+def _checked_name(function: Callable[..., Any]) -> str:
+    if isinstance(function, FunctionTool):
+        raise AppError("invalid_tool", f"{function.name!r} is a tool already. Use `@tool` once.")
+    name = getattr(function, "__name__", None)
+    if not callable(function) or inspect.isclass(function) or not isinstance(name, str):
+        raise AppError("invalid_tool", f"`@tool` was given a {type(function).__name__}. Wrap it in a named function.")
+    if not NAME.fullmatch(name):
+        raise AppError(
+            "invalid_tool",
+            f"Providers refuse the tool name {name!r}. Name the function with up to 64 ASCII letters, digits and `_`.",
+        )
+    if inspect.isgeneratorfunction(inner := inspect.unwrap(function)) or inspect.isasyncgenfunction(inner):
+        raise AppError("invalid_tool", f"Tool {name!r} is a generator. Return one result, such as a list.")
+    return name
+
+
+def _checked_retries(owner: str, retries: int, effect: Effect) -> int:
+    if type(retries) is not int or retries < 0:
+        raise AppError("invalid_tool", f"{owner} has retries={retries!r}. Give a whole number, 0 or more.")
+    if retries and effect is Effect.AT_MOST_ONCE:
+        raise AppError(
+            "invalid_tool",
+            f"{owner} is at_most_once, and a retry could repeat its effect. "
+            'Remove retries=, or make the tool safe to repeat and give effect="idempotent".',
+        )
+    return retries

@@ -1,0 +1,163 @@
+"""A function's typed parameters: their JSON schema, and the way from a model's text to Python values."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Annotated, Any
+
+from msgspec import Raw
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+from typing_extensions import TypedDict
+
+from roost.errors import ToolError
+from roost.tools.arguments import invalid, read, write
+from roost.tools.schemas import without
+
+_DECIMAL = "x-decimal"
+
+
+class _Schemas(GenerateJsonSchema):
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
+        branches = super().decimal_schema(schema)
+        return {**branches, "anyOf": [{**branch, _DECIMAL: True} for branch in branches.get("anyOf", [branches])]}
+
+    def encode_default(self, dft: Any) -> Any:
+        encoded = super().encode_default(dft)
+        # A set's order differs between processes, and the schema must not.
+        return sorted(encoded, key=write) if isinstance(dft, set | frozenset) else encoded
+
+
+class Parameters:
+    """Built from each parameter's annotation, with its default and description in a `Field`."""
+
+    def __init__(self, annotations: Mapping[str, Any], namespace: Mapping[str, Any]) -> None:
+        aliases = {name: FieldInfo.from_annotation(hint).validation_alias for name, hint in annotations.items()}
+        self._keys = {name: alias if isinstance(alias, str) else name for name, alias in aliases.items()}
+        # A TypedDict, since a model would refuse names such as `model_config` and `_x`.
+        fields = {
+            name: Annotated[hint, Field(serialization_alias=self._keys[name])] for name, hint in annotations.items()
+        }
+        shape = with_config(ConfigDict(extra="forbid"))(TypedDict("Arguments", fields))  # type: ignore[operator]
+        self._adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(shape)
+        self._adapter.rebuild(_types_namespace=namespace)
+        self._marked = self._adapter.json_schema(schema_generator=_Schemas)
+        marked = write(self._marked)
+        self._needs_settling = _DECIMAL.encode() in marked or b"uniqueItems" in marked
+        self.schema: dict[str, Any] = without(self._marked, "title", _DECIMAL)
+
+    def load(self, arguments: Raw | bytes) -> dict[str, Any]:
+        """The Python values, by parameter. Raises `ToolError` alone."""
+        try:
+            return self._adapter.validate_json(bytes(arguments))
+        except ValidationError as error:
+            problems = error.errors(include_url=False, include_context=False, include_input=False)
+            raise invalid(
+                (problem["loc"], "no such argument" if problem["type"] == "extra_forbidden" else problem["msg"])
+                for problem in problems
+            ) from None
+        except ToolError:
+            raise
+        except BaseException as error:
+            raise ToolError(f"The arguments could not be checked: {type(error).__name__}.") from error
+
+    def canonical(self, text: str) -> Raw:
+        """A form from which `load` gives the very values that were validated, on any worker."""
+        given = self._settled(read(text))
+        data = write(given)
+        values = self.load(data)
+        try:
+            dumped = self._dump(values)
+            for key in given:
+                if not _finite(dumped.get(key)):
+                    raise invalid([([key], "numbers must be finite")])
+            normal = write(dumped)
+            if normal == data or self._reload(normal) == values:
+                return Raw(normal)
+            return self._partly_normal(given, values, dumped)
+        except ToolError:
+            raise
+        except BaseException as error:
+            raise ToolError(f"The arguments could not be checked: {type(error).__name__}.") from error
+
+    def _partly_normal(self, given: dict[str, Any], values: dict[str, Any], dumped: dict[str, Any]) -> Raw:
+        """Leave as it was given each argument whose written form would load as something else.
+
+        That is so of a secret, which is written masked, and where a validator would change its own output.
+        """
+        for name, key in self._keys.items():
+            if key in dumped:
+                trial = {**given, key: dumped[key]}
+                again = self._reload(write(trial))
+                if again is not None and again[name] == values[name]:
+                    given = trial
+        data = write(given)
+        if write(self._dump(self.load(data))) != write(dumped):
+            raise ToolError("The arguments come out differently each time they are checked. Give every field a value.")
+        return Raw(data)
+
+    def _reload(self, data: bytes) -> dict[str, Any] | None:
+        with contextlib.suppress(ToolError):
+            return self.load(data)
+        return None
+
+    def _dump(self, values: dict[str, Any]) -> dict[str, Any]:
+        def dump(part: dict[str, Any]) -> Any:
+            return self._adapter.dump_python(part, mode="json", by_alias=True, round_trip=True, warnings=False)
+
+        try:
+            return self._settled(dump(values))
+        except (ValueError, TypeError):  # Some value, such as a sentinel for a default, has no JSON form.
+            dumped: dict[str, Any] = {}
+            for name, value in values.items():
+                with contextlib.suppress(ValueError, TypeError):
+                    dumped |= dump({name: value})
+            return self._settled(dumped)
+
+    def _settled(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._settle(arguments, [self._marked]) if self._needs_settling else arguments
+
+    def _settle(self, value: Any, schemas: list[Any]) -> Any:
+        """Sort sets, and quote the numbers meant for a `Decimal`, which pydantic would read through a float."""
+        if not isinstance(value, dict | list | Decimal):
+            return value
+        branches = list(self._branches(schemas))
+        if isinstance(value, dict):
+            return {key: self._settle(item, [_member(b, key) for b in branches]) for key, item in value.items()}
+        if isinstance(value, list):
+            items = [self._settle(item, [_element(b, at) for b in branches]) for at, item in enumerate(value)]
+            arrays = [branch for branch in branches if branch.get("type") == "array"]
+            return sorted(items, key=write) if arrays and all(b.get("uniqueItems") for b in arrays) else items
+        takers = [branch for branch in branches if branch.get("type") in ("number", "string")]
+        return str(value) if takers and all(_DECIMAL in branch for branch in takers) else value
+
+    def _branches(self, schemas: list[Any]) -> Iterator[dict[str, Any]]:
+        for schema in schemas:
+            if isinstance(schema, dict):
+                yield schema
+                yield from self._branches([*schema.get("anyOf", ()), *schema.get("oneOf", ())])
+                if isinstance(reference := schema.get("$ref"), str):
+                    yield from self._branches([self._marked.get("$defs", {}).get(reference.rpartition("/")[2])])
+
+
+def _member(schema: dict[str, Any], key: str) -> Any:
+    patterned = next(iter(schema.get("patternProperties", {}).values()), None)
+    return schema.get("properties", {}).get(key) or schema.get("additionalProperties") or patterned
+
+
+def _element(schema: dict[str, Any], index: int) -> Any:
+    prefix = schema.get("prefixItems", ())
+    return prefix[index] if index < len(prefix) else schema.get("items")
+
+
+def _finite(value: object) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
+    if isinstance(value, dict):
+        return all(map(_finite, value.values()))
+    return not isinstance(value, list) or all(map(_finite, value))
