@@ -54,6 +54,13 @@ class Child:
             self._watchdog.communicate()
         return status
 
+    def run(self, seconds: float) -> int:
+        """Like `wait_or_kill`, but it is killed also when we are interrupted."""
+        try:
+            return self.wait_or_kill(seconds)
+        finally:
+            self.wait_or_kill(0)
+
     def ask_to_stop(self) -> None:
         self.process.send_signal(self._stop_signal)
         self.process.send_signal(signal.SIGCONT)

@@ -75,11 +75,7 @@ class Postgres(Server):
             command += ["--auth=scram-sha-256", f"--pwfile=/dev/fd/{password.fileno()}"]
             if self._settings.get("fsync") == "off":
                 command.append("--no-sync")
-            initdb = Child(command, pass_fds=[lock_fd, folder_fd, password.fileno()], **how)
-            try:
-                status = initdb.wait_or_kill(_INIT_SECONDS)
-            finally:
-                initdb.wait_or_kill(0)
+            status = Child(command, pass_fds=[lock_fd, folder_fd, password.fileno()], **how).run(_INIT_SECONDS)
         if status != 0:
             raise self._failure()
         draft.rename(self._data)
