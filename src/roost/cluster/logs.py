@@ -1,0 +1,71 @@
+"""Logs on standard error: JSON lines for machines or text for people, with the tenant, session and run."""
+
+import json
+import logging
+import sys
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from types import MappingProxyType
+
+from roost.cluster.settings import Settings
+
+_FIELDS = ("tenant", "session", "run")
+
+_bound: ContextVar[Mapping[str, str]] = ContextVar("roost_log_fields", default=MappingProxyType({}))
+
+
+def configure(settings: Settings) -> None:
+    """Send this process's logs, the app's and the libraries' among them, to standard error."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(JsonFormatter() if settings.log_format == "json" else TextFormatter())
+    logging.basicConfig(handlers=[handler], level=settings.log_level.upper(), force=True)
+    logging.getLogger("uvicorn").setLevel(max(logging.WARNING, logging.root.level))
+    logging.captureWarnings(True)
+
+
+def bind(
+    *, tenant: str | None = None, session: str | None = None, run: str | None = None
+) -> AbstractContextManager[object, bool | None]:
+    """Add these to every line of this task and of the tasks it starts: from now on, or for one `with` block."""
+    given = {name: value for name, value in zip(_FIELDS, (tenant, session, run), strict=True) if value is not None}
+    block = ExitStack()
+    block.callback(_bound.reset, _bound.set({**_bound.get(), **given}))
+    return block
+
+
+def printable(text: str) -> str:
+    """Escape whatever could break a line, steer a terminal or reorder what it shows."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {"at": _time(record), "level": record.levelname.lower(), "logger": record.name}
+        line |= {"message": record.getMessage().rstrip("\n"), **_fields(record)}
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line, separators=(",", ":"))
+
+
+class TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        message = record.getMessage().rstrip("\n")
+        fields = "".join(f" {name}={json.dumps(value, ensure_ascii=False)}" for name, value in _fields(record).items())
+        lines = [f"{_time(record)} {record.levelname:<7} {message}{fields}"]
+        if record.exc_info:
+            # Indented, so that no line of an exception's text can pass for a record.
+            lines += [f"    {line}" for line in self.formatException(record.exc_info).split("\n")]
+        return "\n".join(map(printable, lines))
+
+
+def _time(record: logging.LogRecord) -> str:
+    return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _fields(record: logging.LogRecord) -> dict[str, str]:
+    bound = _bound.get()
+    return {name: str(value) for name in _FIELDS if (value := getattr(record, name, None) or bound.get(name))}

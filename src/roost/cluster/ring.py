@@ -1,0 +1,93 @@
+"""The consistent-hash ring that says which worker a session should go to.
+
+Each worker has points on a circle. A session probes the circle in several places and goes to the point that
+follows a probe most closely (arXiv:1505.00062), which evens out the load with few points and so rebuilds fast.
+Routers of different releases must agree, so the hashes and the constants here never change.
+"""
+
+import heapq
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from xxhash import xxh3_64_intdigest, xxh3_128_intdigest
+
+from roost.store.interface import SessionKey
+
+_POINTS = 256
+_PROBES = 8
+_CIRCLE = 2**64
+_MASK = _CIRCLE - 1
+
+
+class Ring:
+    """An immutable ring. Workers are placed by name, so one that restarts gets its sessions back."""
+
+    __slots__ = ("_names", "_owners", "_points")
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = frozenset(names)
+        placed = sorted(
+            (xxh3_64_intdigest(f"{name}\0{point}".encode()), name) for name in self._names for point in range(_POINTS)
+        )
+        # The first point stands again one turn later, so that every probe has a point after it.
+        placed += [(point + _CIRCLE, name) for point, name in placed[:1]]
+        self._points = [point for point, _ in placed]
+        self._owners = [name for _, name in placed]
+
+    @property
+    def names(self) -> frozenset[str]:
+        return self._names
+
+    def pick(self, key: SessionKey) -> str | None:
+        """The session's worker, or None if the ring is empty."""
+        points = self._points
+        if not points:
+            return None
+        least, nearest = _CIRCLE + 1, 0
+        for probe in _probes(key):
+            index = bisect_left(points, probe)
+            if (distance := points[index] - probe) < least:
+                least, nearest = distance, index
+        return self._owners[nearest]
+
+    def order(self, key: SessionKey) -> Iterator[str]:
+        """Every worker, best first: each is the one that a ring without the earlier ones would pick."""
+        if (first := self.pick(key)) is None:
+            return
+        yield first
+        left = set(self._names) - {first}
+        onward = heapq.merge(*map(self._walk, _probes(key)))
+        while left:
+            _, name = next(onward)
+            if name in left:
+                left.remove(name)
+                yield name
+
+    def shares(self) -> dict[str, float]:
+        """The fraction of all sessions that each worker can expect, computed rather than sampled."""
+        shares = dict.fromkeys(sorted(self._names), 0.0)
+        lengths = [(end - start) / _CIRCLE for start, end in pairwise(self._points)]
+        gaps = sorted(zip(lengths, self._owners[1:], strict=True))
+        # `farther` is the chance that one probe is more than `reach` from its point. When the best probe's
+        # distance lies between two lengths of gap, every point whose gap is long enough is as likely to win.
+        farther, reach, chance = 1.0, 0.0, 0.0
+        for shorter, (length, name) in enumerate(gaps):
+            contenders = len(gaps) - shorter
+            beyond = farther - contenders * (length - reach)
+            chance += (farther**_PROBES - beyond**_PROBES) / contenders
+            shares[name] += chance
+            farther, reach = beyond, length
+        return shares
+
+    def _walk(self, probe: int) -> Iterator[tuple[int, str]]:
+        """Once round the circle from a probe: each point's distance and owner."""
+        start, count = bisect_left(self._points, probe), len(self._points) - 1
+        for step in range(start, start + count):
+            yield (self._points[step % count] - probe) & _MASK, self._owners[step % count]
+
+
+def _probes(key: SessionKey) -> list[int]:
+    digest = xxh3_128_intdigest(f"{key.tenant}\0{key.session}".encode(errors="surrogatepass"))
+    start, stride = digest >> 64, digest & _MASK | 1
+    return [probe & _MASK for probe in range(start, start + _PROBES * stride, stride)]

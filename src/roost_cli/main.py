@@ -1,0 +1,51 @@
+"""The `roost` command. Each command imports what it needs when it runs, so that `roost --help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from roost_cli import keys, servers
+
+app = typer.Typer(
+    name="roost",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+app.command()(servers.migrate)
+app.command()(servers.router)
+app.command()(servers.worker)
+app.add_typer(keys.app, name="keys")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"roost {version('roost')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _roost(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Roost: a runtime for stateful LLM agents."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="roost")
+    except Exception as error:
+        from roost.cluster.logs import printable
+        from roost.errors import RoostError
+
+        if not isinstance(error, RoostError):
+            raise
+        print(f"roost: {printable(error.message)}", file=sys.stderr)
+        sys.exit(1)

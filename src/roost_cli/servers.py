@@ -1,0 +1,90 @@
+"""The commands that make up a deployment: `migrate`, `router` and `worker`."""
+
+from typing import Annotated
+
+import typer
+
+Host = Annotated[str | None, typer.Option(help="The address to listen on. [ROOST_LISTEN_HOST; default: 127.0.0.1]")]
+DrainSeconds = Annotated[
+    float | None, typer.Option(help="How long work may go on after SIGTERM. [ROOST_DRAIN_SECONDS; default: 90]")
+]
+MetricsPort = Annotated[int | None, typer.Option(help="Serve /metrics on this port instead. [ROOST_METRICS_PORT]")]
+
+
+def migrate() -> None:
+    """Create or upgrade the schema in the database at ROOST_DATABASE_URL."""
+    import asyncio
+
+    from roost.cluster import logs
+    from roost.cluster.serving import wait_for_database
+    from roost.cluster.settings import Settings
+    from roost.store import postgres
+
+    settings = Settings()
+    logs.configure(settings)
+    wait_seconds = settings.database_wait_seconds
+    applied = asyncio.run(wait_for_database(lambda: postgres.migrate(settings.database_url), wait_seconds))
+    for migration in applied:
+        print(f"Applied {migration}.")
+    print("The schema is up to date.")
+
+
+def router(
+    host: Host = None,
+    port: Annotated[int | None, typer.Option(help="0 picks a free one. [ROOST_LISTEN_PORT; default: 8000]")] = None,
+    no_auth: Annotated[
+        bool, typer.Option("--no-auth", help="Ask for no keys, on loopback only. [ROOST_NO_AUTH]")
+    ] = False,
+    drain_seconds: DrainSeconds = None,
+    metrics_port: MetricsPort = None,
+) -> None:
+    """Serve the public API, and route each session to a worker."""
+    from roost.cluster import logs
+    from roost.cluster.settings import RouterSettings
+
+    settings = RouterSettings(
+        listen_host=host,
+        listen_port=port,
+        no_auth=no_auth or None,
+        drain_seconds=drain_seconds,
+        metrics_port=metrics_port,
+    )
+    logs.configure(settings)
+
+    from roost_router.main import main
+
+    main(settings)
+
+
+def worker(
+    app: Annotated[str, typer.Argument(metavar="APP", help="file.py or module, with an optional :app.")],
+    host: Host = None,
+    port: Annotated[int | None, typer.Option(help="0 picks a free one. [ROOST_LISTEN_PORT; default: 8001]")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Decides its place on the ring. [ROOST_NAME; default: HOSTNAME-PORT]")
+    ] = None,
+    advertise: Annotated[
+        str | None, typer.Option(help="The host, host:port or URL at which routers reach it. [ROOST_ADVERTISE]")
+    ] = None,
+    drain_seconds: DrainSeconds = None,
+    max_runs: Annotated[int | None, typer.Option(help="The most runs at once. [ROOST_MAX_RUNS; default: 2500]")] = None,
+    metrics_port: MetricsPort = None,
+) -> None:
+    """Run the agents of an app."""
+    from roost.cluster import logs
+    from roost.cluster.settings import WorkerSettings
+
+    settings = WorkerSettings(
+        listen_host=host,
+        listen_port=port,
+        name=name,
+        advertise=advertise,
+        drain_seconds=drain_seconds,
+        max_runs=max_runs,
+        metrics_port=metrics_port,
+    )
+    logs.configure(settings)
+
+    from roost_worker.main import main
+
+    main(app, settings)
