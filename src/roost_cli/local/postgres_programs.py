@@ -11,6 +11,7 @@ from roost.errors import SetupError
 from roost_cli.local import conda
 
 _OLDEST = 14
+_FETCHED = 18
 # Where Debian, Red Hat, Homebrew and Postgres.app keep programs that are not on PATH.
 _PLACES = (
     "usr/lib/postgresql/*/bin",
@@ -30,7 +31,7 @@ def find_programs(major: int | None, how: Mapping[str, Any]) -> Path:
         found = _major_version(folder, how)
         if found == major if major else found >= _OLDEST:
             return folder
-    folder = conda.fetch("postgresql", f"{major}.*" if major else f">={_OLDEST}") / "bin"
+    folder = conda.fetch("postgresql", str(major or _FETCHED)) / "bin"
     if not _major_version(folder, how):
         raise SetupError(
             "program_missing",

@@ -1,0 +1,37 @@
+# Every target does its own set-up, and needs only Python 3.11 or later.
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+UV = $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(BIN)/uv)
+
+# PgBouncer is the one program that the tests cannot fetch for themselves.
+PGBOUNCER = $(shell PATH="$$PATH:/usr/sbin" command -v pgbouncer)
+
+.PHONY: run test test-real-model lint lock venv
+
+# Postgres, Redis, a router and two workers. For example: make run ARGS="app.py --port 9000"
+run: venv
+	@exec $(BIN)/python -m roost_cli dev $(ARGS)
+
+# For example: make test ARGS="tests/kernel -x"
+test: venv
+	$(if $(PGBOUNCER),,@echo "PgBouncer is not installed, so the tests marked pgbouncer are left out.")
+	$(BIN)/python -m pytest -n 3 $(if $(PGBOUNCER),,-m "not pgbouncer") $(ARGS)
+
+# Downloads llama.cpp and a small model the first time, about 1.5 GB.
+test-real-model: venv
+	$(BIN)/python -m pytest tests/real_model $(ARGS)
+
+lint: venv
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python -m mypy --strict
+	$(BIN)/lint-imports
+
+# Keeps the versions that are locked. To move them: make lock ARGS=--upgrade
+lock:
+	$(UV) pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--generate-hashes --no-header --quiet --output-file requirements.lock $(ARGS)
+
+venv:
+	@$(or $(PYTHON),$(error Roost needs Python 3.11 or later. Install it, or name it with PYTHON=/path/to/python)) scripts/make_venv.py
