@@ -1,0 +1,237 @@
+"""OpenAI's Chat Completions format, as OpenAI and the many servers that copy it speak it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Raw
+
+from roost.kernel.events import ModelSetup, Usage
+from roost.kernel.specs import Message, Prompt
+from roost.kernel.values import encode
+from roost.models import wire
+from roost.models.draft import Draft, DraftCall, Json, ServerError, count, usage_of
+from roost.models.text import as_arguments, is_object, valid_arguments
+from roost.models.wire import Format, Head, Quirk, Style
+
+_MAX_ID_CHARS = 40
+_REASONING_TEXT = ("reasoning_content", "reasoning")
+_SIGNED_REASONING = ("reasoning_details", "thinking_blocks")
+_SIGNATURES = ("extra_content", "thought_signature", "provider_specific_fields")
+_FAILED = ("error", "abort", "network_error", "insufficient_system_resource")
+
+# Other servers enforce `response_format` with a grammar, which leaves the model no way to call a tool.
+_CALLS_TOOLS_UNDER_A_SCHEMA = re.compile(r"(ft:)?(gpt-\d|o\d)")
+
+
+def render(setup: ModelSetup, prompt: Prompt) -> bytes:
+    opening, system, settings = _head(Head.of(setup, prompt))
+    messages = wire.encoded(setup, prompt, _message, new_ids="short_call_ids" in prompt.quirks)
+    old_name = "max_tokens" in settings or "max_tokens" in prompt.quirks
+    tail: Json = {"max_tokens" if old_name else "max_completion_tokens": prompt.max_output_tokens}
+    if prompt.tools:
+        tail["tool_choice"] = settings.get("tool_choice") if prompt.may_call else "none"
+    if prompt.stream:
+        tail["stream"] = True
+        if "no_stream_options" not in prompt.quirks:
+            tail["stream_options"] = settings.get("stream_options", {"include_usage": True})
+    return b"".join((opening, b",".join(filter(None, system + messages)), b"],", wire.members(tail), b"}"))
+
+
+@lru_cache(maxsize=256)
+def _head(head: Head) -> tuple[bytes, list[bytes], Json]:
+    settings = head.own_settings()
+    fields: Json = {"model": head.name}
+    if head.tools:
+        fields["tools"] = [
+            {"type": "function", "function": {"name": name, "description": text, "parameters": Raw(parameters)}}
+            for name, text, parameters in head.tools
+        ]
+    if (schema := head.object_schema) and (not head.tools or _CALLS_TOOLS_UNDER_A_SCHEMA.match(head.name)):
+        fields["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+    per_call = (*wire.OUTPUT_LIMITS, "tool_choice", "stream_options")
+    fields |= {name: value for name, value in settings.items() if name not in per_call}
+    system = [encode({"role": "system", "content": head.system})] if head.system else []
+    return b'{%b,"messages":[' % wire.members(fields), system, settings
+
+
+def _message(message: Message, style: Style) -> bytes:
+    def call_id(given: str) -> str:
+        return wire.call_id(message, given, keep=not style.new_ids and 0 < len(given) <= _MAX_ID_CHARS)
+
+    if message.role == "user":
+        return encode({"role": "user", "content": message.text})
+    if message.role == "tool":
+        return encode({"role": "tool", "tool_call_id": call_id(message.call_id), "content": message.text})
+    if not message.calls and not message.text:
+        return b""
+    echo = style.echo_of(message) or {}
+    fields: Json = {"role": "assistant", "content": message.text or None} | echo.get("message", {})
+    if not style.fresh:  # Through a gateway these may be Anthropic's, which are bound to all that came before.
+        fields = {name: value for name, value in fields.items() if name not in _SIGNED_REASONING}
+    if message.calls:
+        fields["tool_calls"] = [
+            {
+                "id": call_id(call.id),
+                "type": "function",
+                "function": {"name": wire.tool_name(call.name), "arguments": valid_arguments(call.arguments)},
+            }
+            | echo.get("calls", {}).get(str(index), {})
+            for index, call in enumerate(message.calls)
+        ]
+    return encode(fields)
+
+
+@dataclass(slots=True)
+class _Call(DraftCall):
+    index: int | None = None
+    signatures: Json = field(default_factory=dict)
+    after: "_Call | None" = None
+    """The call before it with the same index, id and name, which it may only be repeating."""
+
+    @property
+    def repeats(self) -> bool:
+        return self.after is not None and self.arguments in ("", self.after.arguments if self.id else "")
+
+    def ends_at(self, name: str, id: str) -> bool:
+        """Whether a piece with this name and id opens another call, though its index is the same."""
+        if not (name and self.name):
+            return False
+        if id and id != self.id:
+            return True
+        if name != self.name:
+            return bool(id or not self.id or self.arguments)  # Otherwise it is the rest of the name.
+        return self.arguments.rstrip().endswith("}") and is_object(self.arguments)
+
+
+class ChatDraft(Draft):
+    def __init__(self, model: str, on_text: Callable[[str], None]) -> None:
+        super().__init__(model, on_text)
+        self._calls: list[_Call] = []
+        self._open: dict[tuple[int | None, str], _Call] = {}
+        self._reasoning: dict[str, list[str]] = {}
+        self._signed: Json = {}
+        self._usage: Usage | None = None
+        self._begun = False
+
+    def read_whole(self, body: Json) -> None:
+        choice = body["choices"][0]
+        self._read_content(choice["message"])
+        for given in choice["message"].get("tool_calls") or ():
+            self._calls.append(_Call())
+            self._extend(self._calls[-1], given)
+        self._read_finish(choice)
+        self._read_usage(body.get("usage"))
+
+    def read_event(self, event: Json) -> None:
+        for choice in (event.get("choices") or ())[:1]:
+            self._begun = True
+            delta = choice.get("delta") or {}
+            self._read_content(delta)
+            for piece in delta.get("tool_calls") or ():
+                self._extend(self._call_for(piece), piece)
+            self._read_finish(choice)
+        self._read_usage(event.get("usage"))
+
+    def done(self) -> None:
+        super().done()
+        if self._begun:
+            self.finish = self.finish or "stop"
+
+    def results(self) -> tuple[list[DraftCall], Usage | None, object]:
+        calls = [call for call in self._calls if (call.name or call.arguments) and not call.repeats]
+        echo = {
+            "message": {name: "".join(pieces) for name, pieces in self._reasoning.items()} | self._signed,
+            "calls": {str(index): call.signatures for index, call in enumerate(calls) if call.signatures},
+        }
+        return list(calls), self._usage, {name: part for name, part in echo.items() if part}
+
+    def _read_content(self, message: Json) -> None:
+        content = message.get("content")
+        if isinstance(content, list):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        self.say(content or "")
+        if refusal := message.get("refusal"):
+            self.refused = True
+            self.say(refusal)
+        for name, value in message.items():
+            if name in _REASONING_TEXT and isinstance(value, str):
+                self.keep(self._reasoning.setdefault(name, []), value)
+            elif name in _SIGNED_REASONING and value:
+                self.size += len(encode(value))
+                for block in value:
+                    _join_block(self._signed.setdefault(name, []), block)
+            elif name == "extra_content" and value:
+                self._signed[name] = value
+
+    def _call_for(self, piece: Json) -> _Call:
+        """Servers leave out the index, give every call index 0, or repeat the id and name in each piece."""
+        index, id = piece.get("index"), str(piece.get("id") or "")
+        name = (piece.get("function") or {}).get("name") or ""
+        last = self._open.get((index, id)) or self._open.get((index, ""))
+        call = last or (self._calls[-1] if self._calls and index is None and not name else None)
+        if call is None or call.ends_at(name, id):
+            same = call is not None and call.name == name and id in ("", call.id)
+            call = _Call(index=index, after=call if same else None)
+            self._calls.append(call)
+            self.size += 256
+        self._open[index, id] = self._open[index, ""] = call
+        return call
+
+    def _extend(self, call: _Call, piece: Json) -> None:
+        function = piece.get("function") or {}
+        call.id = call.id or str(piece.get("id") or "")
+        if (name := function.get("name")) and name != call.name:
+            call.name += name
+        self.keep(call.pieces, as_arguments(function.get("arguments")))
+        call.signatures |= {name: piece[name] for name in _SIGNATURES if piece.get(name)}
+
+    def _read_finish(self, choice: Json) -> None:
+        reason = choice.get("finish_reason")
+        if choice.get("error") or reason in _FAILED:
+            raise ServerError(choice.get("error") or f"finish_reason: {reason}")
+        if reason and self.finish != "length":
+            self.refused |= reason in ("content_filter", "refusal")
+            self.finish = "length" if reason in ("length", "max_tokens", "model_length") else "stop"
+
+    def _read_usage(self, counts: Any) -> None:
+        if counts:
+            details, input_tokens = counts.get("prompt_tokens_details"), count(counts, "prompt_tokens")
+            # Gemini and xAI count reasoning in the total alone.
+            output_tokens = max(count(counts, "completion_tokens"), count(counts, "total_tokens") - input_tokens)
+            cached = count(details, "cached_tokens") or count(counts, "prompt_cache_hit_tokens")
+            written = count(details, "cache_write_tokens")
+            self._usage = usage_of(input_tokens, output_tokens, cached, written) or self._usage
+
+
+def _join_block(blocks: list[Json], piece: Json) -> None:
+    """A block of reasoning is streamed in pieces of one type and index, the last of which has its signature."""
+    last = blocks[-1] if blocks else {}
+    text = next((name for name in ("text", "summary", "thinking") if name in last), None)
+    if text is None or last.get("signature") or any(last.get(key) != piece.get(key) for key in ("type", "index")):
+        blocks.append(piece)
+    else:
+        joined = (last[text] or "") + (piece.get(text) or "")
+        last |= {name: value for name, value in piece.items() if value} | {text: joined}
+
+
+CHAT = Format(
+    vendor="openai",
+    base_url="https://api.openai.com/v1",
+    path="/chat/completions",
+    headers=wire.bearer,
+    reserved=frozenset({"model", "messages", "tools", "functions", "stream", "n"}),
+    quirks=(
+        Quirk("max_tokens", b'"max_completion_tokens":', "max_completion_tokens"),
+        Quirk("no_stream_options", b'"stream_options":', "stream_options|include_usage", because=""),
+        Quirk(wire.NO_OUTPUT_FORMAT, b'"json_schema":{"name":"answer"', "response.format|json.schema", because=""),
+        Quirk("short_call_ids", b'"tool_call_id":', r"tool.call.id|tool_use.*\bids?\b", "length of 9|unique|duplicate"),
+        Quirk(wire.NO_ECHO, b'"reasoning_content":', "reasoning_content"),
+        Quirk(wire.NO_ECHO, b'"reasoning":"', r"messages.*\breasoning\b"),
+        Quirk(wire.NO_ECHO, b'signature":', "signature", "invalid|corrupt|not valid"),
+    ),
+    render=render,
+    draft=ChatDraft,
+)

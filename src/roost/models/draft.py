@@ -1,0 +1,131 @@
+"""A reply while it arrives. Each wire format fills a draft from its own events."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from roost.kernel.events import Echo, FinishReason, ToolCall, Usage
+from roost.kernel.specs import Reply
+from roost.kernel.values import clean, raw
+from roost.models.text import load
+
+Json = dict[str, Any]
+
+_MAX_TOKENS = 2**40
+
+
+class ServerError(Exception):
+    """The server's own word that the call failed. With status 200, it came inside the reply."""
+
+    def __init__(self, body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status)
+        self.body = body
+        self.status = status
+        self.headers = headers or {}
+
+
+@dataclass(slots=True)
+class DraftCall:
+    name: str = ""
+    id: str = ""
+    pieces: list[str] = field(default_factory=list)
+
+    @property
+    def arguments(self) -> str:
+        return "".join(self.pieces)
+
+    def finished(self) -> ToolCall:
+        arguments = clean(self.arguments)
+        return ToolCall(clean(self.name), "{}" if arguments.strip() in ("", "null") else arguments, clean(self.id))
+
+
+class Draft(ABC):
+    """A reply of the wrong shape raises whatever reading it raises, and the exchange reports it as broken."""
+
+    def __init__(self, model: str, on_text: Callable[[str], None]) -> None:
+        self.finish: FinishReason | None = None
+        """Set once the server has said that the reply is complete."""
+        self.closed = False
+        """Whether the stream's last event has come."""
+        self.size = 0
+        self.refused = False
+        self._model = model
+        self._on_text = on_text
+        self._text: list[str] = []
+        self._half = ""
+
+    @abstractmethod
+    def read_whole(self, body: Json) -> None: ...
+
+    @abstractmethod
+    def read_event(self, event: Json) -> None: ...
+
+    @abstractmethod
+    def results(self) -> tuple[list[DraftCall], Usage | None, object]:
+        """The calls, the usage, and the data of the echo, which is empty when there is nothing to send back."""
+
+    def take_whole(self, data: bytes) -> None:
+        self.read_whole(_checked(load(data)))
+        self.finish = self.finish or "stop"
+
+    def take_event(self, name: bytes, data: bytes) -> None:
+        if self.closed:
+            return
+        if name == b"error":
+            raise ServerError(load(data) if data.startswith(b"{") else data.decode(errors="replace"))
+        if data == b"[DONE]":
+            self.done()
+        elif name != b"ping":
+            self.read_event(_checked(load(data)))
+
+    def done(self) -> None:
+        self.closed = True
+
+    def say(self, piece: str) -> None:
+        """Pass text on, holding back the first half of a surrogate pair until the second has come."""
+        piece, self._half = self._half + piece, ""
+        if piece and "\ud800" <= piece[-1] <= "\udbff":
+            piece, self._half = piece[:-1], piece[-1]
+        if piece:
+            self._emit(clean(piece))
+
+    def keep(self, pieces: list[str], piece: str) -> None:
+        """Add to something other than the text, which counts towards the reply's size too."""
+        self.size += len(piece)
+        pieces.append(piece)
+
+    def reply(self) -> Reply:
+        if self.finish is None:
+            raise EOFError
+        if self._half:
+            self._emit(clean(self._half))
+        calls, usage, echo = self.results()
+        text = "".join(self._text)
+        if self.refused:
+            return Reply(text, finish="refusal", usage=usage)
+        finished = tuple(call.finished() for call in calls)
+        return Reply(text, finished, self.finish, usage, Echo(self._model, raw(echo)) if echo else None)
+
+    def _emit(self, piece: str) -> None:
+        self.keep(self._text, piece)
+        self._on_text(piece)
+
+
+def count(counts: object, name: str) -> int:
+    """A token count, or 0 for anything that cannot be one."""
+    value = counts.get(name) if isinstance(counts, dict) else None
+    return value if type(value) is int and 0 <= value < _MAX_TOKENS else 0
+
+
+def usage_of(input_tokens: int, output_tokens: int, cached: int, written: int) -> Usage | None:
+    """Every request has input, so a server that counts none has not counted."""
+    if cached + written > input_tokens:  # This server leaves them out of its input.
+        input_tokens += cached + written
+    return Usage(input_tokens, output_tokens, cached, written) if input_tokens else None
+
+
+def _checked(body: Json) -> Json:
+    if body.get("error") or "error" in (body.get("type"), body.get("object")):
+        raise ServerError(body)
+    return body

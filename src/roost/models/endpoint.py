@@ -1,0 +1,110 @@
+"""Where a model is served and with what credentials, from the app's arguments or the environment."""
+
+import base64
+import ipaddress
+import os
+import re
+import urllib.request
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+
+from roost.errors import AppError
+from roost.kernel.values import clean
+from roost.models.wire import Format
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_VALUE = re.compile(r"[\t -~]*")
+_LOOKS_SECRET = re.compile(r"\b(?:sk|gsk|xai)[-_][\w*.-]+|(?<=Bearer )\S+|(?<=://)[^/\s]+(?=@)|(?<=\?)[\w%-]+=\S+")
+_SHORTEST_SECRET = 4
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Endpoint:
+    url: str
+    headers: Mapping[str, str]
+    proxy: str | None
+    secrets: tuple[str, ...]
+    lacks_key: bool
+    """Whether this is the vendor's own address, with nothing to sign in with."""
+
+    def redact(self, text: str) -> str:
+        """A server's words as one line, without anything that we sent it in confidence."""
+        for secret in self.secrets:
+            text = text.replace(secret, "***")
+        printable = "".join(char if char.isprintable() else " " for char in clean(text[:2000]))
+        return " ".join(_LOOKS_SECRET.sub("***", printable).split())
+
+
+def locate(format: Format, base_url: str | None, api_key: str | None, own_headers: Mapping[str, str]) -> Endpoint:
+    url_variable, key_variable = variables(format)
+    if base_url is None:
+        url = split_url(_unquoted(os.environ.get(url_variable, "")) or format.base_url, url_variable)
+    else:
+        url = split_url(base_url, "base_url=")
+    key = _unquoted(os.environ.get(key_variable, "") if api_key is None else api_key)
+    check_header("authorization", key, key_variable if api_key is None else "api_key=")
+
+    headers = {"content-type": "application/json", "user-agent": "roost"} | format.headers(key)
+    secrets = [key, url.query, *(value for _, value in parse_qsl(url.query))]
+    if url.username or url.password:
+        user, password = unquote(url.username or ""), unquote(url.password or "")
+        basic = base64.b64encode(f"{user}:{password}".encode()).decode()
+        headers["authorization"] = f"Basic {basic}"
+        secrets += [user, password, url.password or "", basic]
+    for name, value in own_headers.items():
+        headers[name.lower()] = value.strip()
+        secrets += [value.strip(), *value.split()[1:]]
+
+    # A base may be given with any part of the path: Anthropic's often is with `/v1`.
+    base = url.path.rstrip("/").removesuffix(format.path).removesuffix(format.path.rpartition("/")[0])
+    return Endpoint(
+        url=url._replace(netloc=url.netloc.rpartition("@")[2], path=base + format.path, fragment="").geturl(),
+        headers=headers,
+        proxy=_proxy(url),
+        secrets=tuple(sorted({text for text in secrets if len(text) >= _SHORTEST_SECRET}, key=len, reverse=True)),
+        lacks_key=url.hostname == urlsplit(format.base_url).hostname
+        and not headers.keys() & {"authorization", "x-api-key"},
+    )
+
+
+def variables(format: Format) -> tuple[str, str]:
+    return f"{format.vendor.upper()}_BASE_URL", f"{format.vendor.upper()}_API_KEY"
+
+
+def split_url(text: str, source: str) -> SplitResult:
+    try:
+        url = urlsplit(_unquoted(text))
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in url.netloc:
+            return url
+    except ValueError:
+        pass
+    raise AppError(
+        "invalid_model",
+        f"{source} is not an HTTP address. Write it like http://localhost:8000/v1, and percent-encode any password.",
+    )
+
+
+def check_header(name: object, value: object, source: str) -> None:
+    if not (isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
+        raise AppError("invalid_model", f"{source} has a name that no HTTP header can have. Use letters, digits and -.")
+    if not (isinstance(value, str) and _HEADER_VALUE.fullmatch(value.strip())):
+        raise AppError("invalid_model", f"{source} cannot be sent in an HTTP header. Give one line of ASCII text.")
+
+
+def _unquoted(text: str) -> str:
+    """Env files and secret stores leave quotes and line ends around values."""
+    return text.strip().strip("\"'")
+
+
+def _proxy(url: SplitResult) -> str | None:
+    """Looked up once: aiohttp's `trust_env` does it in a thread for every request, and reads `.netrc` too."""
+    host = url.hostname or ""
+    try:
+        local = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        local = host == "localhost"
+    proxy = urllib.request.getproxies().get(url.scheme)
+    if local or not proxy or urllib.request.proxy_bypass(url.netloc.rpartition("@")[2]):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"

@@ -1,0 +1,137 @@
+"""What went wrong with a call, as a code that the kernel acts on and a message that names the fix."""
+
+import re
+import ssl
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+
+import aiohttp
+
+from roost.kernel.specs import CONTEXT_EXCEEDED, Failure
+from roost.kernel.values import encode
+from roost.models.draft import ServerError
+from roost.models.endpoint import Endpoint, variables
+from roost.models.wire import Format
+
+_MAX_QUOTE_CHARS = 300
+_MAX_RETRY_AFTER_MS = 86_400_000
+
+_CONTEXT = re.compile(
+    r"context.length.exceeded|exceed.context.size|context.window.exceeded|maximum (context|prompt|model) length"
+    r"|exceed\w* (\S+ ){0,4}context (size|window|limit|length)|context (size|window|length) (\S+ ){0,3}exceeded"
+    r"|(prompt|input) is too long|request_too_large|input token count.{0,40}exceeds|input tokens exceed"
+    r"|reduce the length of the (messages|input)|(longer|greater) than the (model.s )?context length"
+    r"|context length is only",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(r"insufficient_quota|billing_(error|hard_limit)|credit balance", re.IGNORECASE)
+_BAD_KEY = re.compile(r"invalid.api.key|api.key.(not.valid|invalid)|incorrect api key", re.IGNORECASE)
+_NO_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model \S+ (does not exist|not found)", re.IGNORECASE)
+
+# An error inside a reply has no status of its own, so its type stands for one.
+_STATUS_BY_TYPE = {
+    "rate_limit": 429,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "invalid_request": 400,
+    "invalid_prompt": 400,
+}
+
+
+def words(error: ServerError) -> str:
+    """All that the server said, for matching. It may hold secrets."""
+    return (error.body if isinstance(error.body, str) else encode(error.body).decode())[:8000]
+
+
+def is_about_context(error: ServerError) -> bool:
+    return error.status != 429 and (error.status == 413 or bool(_CONTEXT.search(words(error))))
+
+
+def refused(error: ServerError, format: Format, endpoint: Endpoint) -> Failure:
+    said, inside = words(error), error.status == 200
+    status = next((code for name, code in _STATUS_BY_TYPE.items() if name in said), 500) if inside else error.status
+    url_variable, key_variable = variables(format)
+    quote = endpoint.redact(_message(error.body))[:_MAX_QUOTE_CHARS].rstrip(".")
+    retryable = False
+    if status in (401, 403) or _BAD_KEY.search(said):
+        quote = ""  # Providers repeat the key here, whole or in part.
+        code, cause = "model_unauthorized", "refused the credentials"
+        fix = f"Check {key_variable} or api_key=, and that the key may use this model."
+    elif is_about_context(error):
+        code, cause = CONTEXT_EXCEEDED, "found the conversation too long"
+        fix = "Lower the agent's context_tokens, or send less at once."
+    elif status == 402 or _NO_CREDIT.search(said):
+        code, cause, fix = "model_rejected", "says that the account has no credit left", "Check its billing."
+    elif status == 404 or _NO_MODEL.search(said):
+        code, cause = "model_not_found", "has no such model or path"
+        fix = f"Check the model's name, and {url_variable} or base_url=, which is like {format.base_url}."
+    elif status == 429:
+        code, cause, fix = "model_rate_limited", "is limiting the rate", "Send less, or raise the account's limit."
+        retryable = True
+    elif status in (408, 409, 425) or status >= 500:
+        code = "model_timeout" if status in (408, 504) else "model_unavailable"
+        cause, fix, retryable = "failed", "Try again later, or list a fallback model.", True
+    elif status < 400:
+        quote = ""
+        code, cause = "model_rejected", "answered with a redirect, which is never followed"
+        fix = f"Give the final address in {url_variable} or base_url=."
+    else:
+        code, cause, fix = "model_rejected", "rejected the request", "Check the model's settings and the tools."
+        if "/v1/responses" in said:
+            fix = 'Name the model as "openai-responses:NAME".'
+    where = "in its reply" if inside else f"HTTP {status}"
+    message = f"The model's server {cause} ({where}{': ' if quote else ''}{quote}). {fix}"
+    return Failure(code, message, retryable, inside, _retry_after_ms(error.headers) if retryable else None)
+
+
+def unreachable(error: Exception, stall_seconds: float) -> Failure:
+    """An exception's own text is never used: aiohttp's holds the address, with its query."""
+    code, left, retryable = "model_broken_reply", True, True
+    match error:
+        case aiohttp.ConnectionTimeoutError():
+            code, left = "model_timeout", False
+            message = "No connection to the model's server was made in time. Check its address and the network."
+        case TimeoutError():
+            code = "model_timeout"
+            message = f"The model's server was silent for {stall_seconds:g} s. If it is slow, raise stall_seconds=."
+        case aiohttp.ClientConnectorCertificateError() | ssl.SSLCertVerificationError():
+            code, left, retryable = "model_unavailable", False, False
+            message = "The certificate of the model's server is not trusted. Name its authority in SSL_CERT_FILE."
+        case aiohttp.ClientConnectorError() | aiohttp.ClientHttpProxyError() | aiohttp.InvalidURL():
+            code, left = "model_unavailable", False
+            message = f"The model's server cannot be reached ({type(error).__name__}). Check its address and port."
+        case aiohttp.ClientConnectionError() | OSError():
+            code = "model_unavailable"
+            message = "The connection to the model's server was lost. Check the server and any proxy before it."
+        case OverflowError():
+            retryable = False
+            message = "The model's reply is too large to keep. Check that its server honours max_output_tokens."
+        case EOFError() | aiohttp.ClientPayloadError():
+            message = "The model's answer ended without a complete reply. Check its address, and any proxy before it."
+        case _:
+            message = "The model's reply is not in the format that its prefix names. Check the prefix and the address."
+    return Failure(code, message, retryable, maybe_charged=left)
+
+
+def _message(body: object) -> str:
+    """The sentence in an error's body. Validation errors that repeat the request, and HTML pages, have none."""
+    for _ in range(4):
+        if isinstance(body, list) and body:
+            body = body[0]
+        if isinstance(body, dict):
+            body = next((body[name] for name in ("error", "message", "detail", "msg") if body.get(name)), None)
+    return body if isinstance(body, str) and not body.lstrip().startswith("<") else ""
+
+
+def _retry_after_ms(headers: Mapping[str, str]) -> int | None:
+    for name, unit_ms in (("retry-after-ms", 1), ("retry-after", 1000)):
+        text = headers.get(name, "")
+        try:
+            date = parsedate_tz(text)
+            wait_ms = (mktime_tz(date) - time.time()) * 1000 if date else float(text) * unit_ms
+            return min(max(round(wait_ms), 0), _MAX_RETRY_AFTER_MS)
+        except (ValueError, OverflowError):
+            continue
+    return None

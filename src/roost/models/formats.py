@@ -1,0 +1,16 @@
+"""The wire formats, by the prefix of a model's id."""
+
+from collections.abc import Mapping
+
+from roost.kernel.events import ModelSetup
+from roost.kernel.specs import Prompt
+from roost.models.chat import CHAT
+from roost.models.wire import Format
+
+FORMATS: Mapping[str, Format] = {"openai": CHAT}
+
+
+def render(setup: ModelSetup, prompt: Prompt) -> bytes:
+    """A request's exact bytes, from nothing but what the chain holds."""
+    prefix = setup.id.partition(":")[0]
+    return (CHAT if prefix == "scripted" else FORMATS[prefix]).render(setup, prompt)

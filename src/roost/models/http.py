@@ -1,0 +1,111 @@
+"""The HTTP client that model calls share, and one exchange over it."""
+
+import asyncio
+import contextlib
+
+import aiohttp
+
+from roost.kernel.specs import Failure, Reply
+from roost.models.draft import Draft, ServerError
+from roost.models.endpoint import Endpoint
+from roost.models.failures import unreachable
+from roost.models.sse import EventSplitter
+from roost.models.text import load
+
+CONNECTIONS = 16_384
+CONNECT_SECONDS = 10.0
+KEEP_ALIVE_SECONDS = 4.0  # uvicorn, Node and llama.cpp close an idle connection after 5.
+STREAM_STALL_SECONDS = 120.0
+WHOLE_STALL_SECONDS = 300.0  # A reply that is not streamed is silent until all of it is written.
+MAX_REPLY_BYTES = 16 * 2**20
+MAX_STREAM_BYTES = 128 * 2**20  # Each token comes in an envelope of a few hundred bytes.
+MAX_ERROR_BYTES = 64 * 2**10
+
+_LINGER_SECONDS = 0.1
+_PADDING = b"\xef\xbb\xbf \t\r\n"
+
+
+def open_http() -> aiohttp.ClientSession:
+    """A client for all of a process's model calls. It keeps no cookies, since tenants share it."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=CONNECTIONS, keepalive_timeout=KEEP_ALIVE_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=WHOLE_STALL_SECONDS),
+    )
+
+
+async def exchange(
+    http: aiohttp.ClientSession, endpoint: Endpoint, body: bytes, draft: Draft, stall_seconds: float
+) -> Reply | Failure | ServerError:
+    """Post `body` once, and read the answer into `draft`."""
+    try:
+        # aiohttp's own time-outs leave out the wait for a server that does not read.
+        async with asyncio.timeout(CONNECT_SECONDS + stall_seconds):
+            response = await http.post(
+                endpoint.url,
+                data=body,
+                headers=endpoint.headers,
+                proxy=endpoint.proxy,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=stall_seconds),
+            )
+        async with response:
+            if response.status >= 300:
+                return ServerError(await _read_error(response.content), response.status, response.headers)
+            await _read(response.content, draft)
+        return draft.reply()
+    except ServerError as error:
+        return error
+    except Exception as error:
+        return unreachable(error, stall_seconds)
+
+
+async def _read_error(content: aiohttp.StreamReader) -> object:
+    data = b""
+    with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+        async with asyncio.timeout(CONNECT_SECONDS):
+            while len(data) < MAX_ERROR_BYTES and (piece := await content.read(MAX_ERROR_BYTES)):
+                data += piece
+    try:
+        return load(data)
+    except ValueError:
+        return data.decode(errors="replace")
+
+
+async def _read(content: aiohttp.StreamReader, draft: Draft) -> None:
+    """Go by the body's first byte: servers mislabel streams, and some ignore what `stream` asked for."""
+    start = b""
+    while not start and (piece := await content.readany()):
+        start = piece.lstrip(_PADDING)
+    if not start.startswith(b"{"):
+        await _read_stream(content, start, draft)
+        return
+    whole = bytearray(start)
+    while piece := await content.readany():
+        whole += piece
+        if len(whole) > MAX_REPLY_BYTES:
+            raise OverflowError
+    draft.take_whole(bytes(whole))
+
+
+async def _read_stream(content: aiohttp.StreamReader, piece: bytes, draft: Draft) -> None:
+    splitter, size = EventSplitter(MAX_REPLY_BYTES), 0
+    while True:
+        size += len(piece)
+        for name, data in splitter.feed(piece) if piece else splitter.end():
+            draft.take_event(name, data)
+        if size > MAX_STREAM_BYTES or draft.size > MAX_REPLY_BYTES:
+            raise OverflowError
+        if draft.closed or not piece:
+            break
+        try:
+            piece = await content.readany()
+        except (aiohttp.ClientError, TimeoutError):
+            if not draft.finish:
+                raise
+            return
+    if not content.at_eof():
+        # Only a connection that was read to its end is used again.
+        with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                await content.readany()

@@ -1,0 +1,64 @@
+"""What a model's server teaches by refusing a request, so that the next one is made to fit."""
+
+import math
+import re
+import time
+
+from roost.kernel.specs import Failure
+from roost.models.draft import ServerError
+from roost.models.failures import is_about_context, words
+from roost.models.wire import NO_ECHO, Quirk
+
+# A refused echo may be one session's trouble, so the others soon get their reasoning back.
+_NO_ECHO_SECONDS = 60
+
+_ASKED = re.compile(rb'"max_(?:completion_|output_)?tokens":(\d+)')
+_OUTPUT_LIMIT = re.compile(
+    r"at most (\d+) (?:completion|output) tokens|> (\d+), which is the maximum"
+    r"|max_\w*tokens.{0,40}?(?:less than or equal to \W?|\[1, )(\d+)"
+)
+_WINDOW = re.compile(r"context length (?:is|of) (?:only )?(\d+)|max_model_len\D{0,24}(\d+)")
+
+
+class Lessons:
+    def __init__(self, known: tuple[Quirk, ...]) -> None:
+        self.max_output_tokens: int | None = None
+        self._known = known
+        self._until: dict[str, float] = {}
+
+    @property
+    def quirks(self) -> tuple[str, ...]:
+        if not self._until:
+            return ()
+        now = time.monotonic()
+        return tuple(sorted(name for name, until in self._until.items() if until > now))
+
+    def learn(self, error: ServerError, body: bytes) -> Failure | None:
+        """Judge by the request that was sent, since another call may have learnt the same in the meantime."""
+        if error.status not in (400, 422, 500, 501):
+            return None
+        said = words(error)
+        if limit := _lower_limit(said, body):
+            self.max_output_tokens = min(limit, self.max_output_tokens or limit)
+            return _again(f"allows less output than was asked for. The next request asks for {limit} tokens")
+        if is_about_context(error):
+            return None
+        for quirk in self._known:
+            if quirk.sent in body and all(re.search(part, said, re.I) for part in (quirk.about, quirk.because)):
+                self._until[quirk.name] = time.monotonic() + _NO_ECHO_SECONDS if quirk.name == NO_ECHO else math.inf
+                return _again(f"refused a part of the request. The next one is adapted ({quirk.name})")
+        return None
+
+
+def _lower_limit(said: str, body: bytes) -> int | None:
+    asked = int(found[-1]) if (found := _ASKED.findall(body[-512:])) else 0
+    if (match := _OUTPUT_LIMIT.search(said)) and (limit := int("".join(match.groups("")))) < asked:
+        return limit
+    # vLLM wants room for the whole of the output, and no compaction makes room for more than the window.
+    if (match := _WINDOW.search(said)) and (window := int("".join(match.groups("")))) < 2 * asked:
+        return window // 4
+    return None
+
+
+def _again(what: str) -> Failure:
+    return Failure("model_rejected", f"The model's server {what}.", retryable=True, retry_after_ms=0)

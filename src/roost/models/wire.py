@@ -1,0 +1,181 @@
+"""What the wire formats share: their description, and the pieces from which a request is joined."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from roost.kernel.events import ModelSetup, ToolSchema
+from roost.kernel.specs import Message, Prompt
+from roost.kernel.values import NULL, encode
+from roost.models.draft import Draft, Json
+from roost.models.text import load
+
+OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+NO_ECHO = "no_echo"
+NO_OUTPUT_FORMAT = "no_output_format"
+
+UNKNOWN_FIELD = (
+    "unsupported|not supported|n.t support|not support|unrecognized|unknown|unexpected|"
+    "not permitted|not allowed|extra_forbidden|additional properties"
+)
+
+_NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+
+
+class Quirk(NamedTuple):
+    """Learnt when a request that holds `sent` is refused with words that match both `about` and `because`."""
+
+    name: str
+    sent: bytes
+    about: str
+    because: str = UNKNOWN_FIELD
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    vendor: str
+    """Names the environment's variables, and the list of prices."""
+    base_url: str
+    path: str
+    headers: Callable[[str], dict[str, str]]
+    """The headers for a key, which may be empty."""
+    reserved: frozenset[str]
+    """The fields that `settings` may not hold."""
+    quirks: tuple[Quirk, ...]
+    render: Callable[[ModelSetup, Prompt], bytes]
+    draft: Callable[[str, Callable[[str], None]], Draft]
+
+
+class Style(NamedTuple):
+    """All that shapes a message's bytes, beside the message. Equal styles are one object, for `Message.wire_for`."""
+
+    model: str
+    echo: bool
+    fresh: bool
+    new_ids: bool
+
+    def echo_of(self, message: Message) -> Any:
+        echo = message.echo
+        return load(bytes(echo.data)) if self.echo and echo and echo.model == self.model else None
+
+
+class Head(NamedTuple):
+    """What a request's opening bytes depend on, in a form that can key a cache."""
+
+    model: str
+    settings: bytes
+    instructions: str
+    tools: tuple[tuple[str, str, bytes], ...]
+    output_schema: bytes
+    quirks: tuple[str, ...]
+
+    @classmethod
+    def of(cls, setup: ModelSetup, prompt: Prompt) -> "Head":
+        tools, schema = _declared(prompt.tools), bytes(prompt.output_schema)
+        return cls(setup.id, bytes(setup.settings), prompt.instructions, tools, schema, prompt.quirks)
+
+    @property
+    def name(self) -> str:
+        return self.model.partition(":")[2]
+
+    @property
+    def system(self) -> str:
+        """The instructions, with the answer's schema: not every server can enforce one, and none can enforce all."""
+        if self.output_schema == bytes(NULL):
+            return self.instructions
+        asked = "Give your final answer as JSON alone, with no other text, valid against this JSON Schema:\n"
+        return f"{self.instructions}\n\n{asked}{self.output_schema.decode()}".lstrip()
+
+    @property
+    def object_schema(self) -> Json | None:
+        """The answer's schema, if it is of the kind that providers take: an object with named properties."""
+        schema = load(self.output_schema)
+        fits = isinstance(schema, dict) and schema.get("type") == "object" and schema.get("properties")
+        return schema if fits and NO_OUTPUT_FORMAT not in self.quirks else None
+
+    def own_settings(self) -> Json:
+        settings: Json = load(self.settings)
+        about_tools = () if self.tools else ("tool_choice", "parallel_tool_calls")
+        return {name: value for name, value in settings.items() if name not in about_tools}
+
+
+def encoded(
+    setup: ModelSetup, prompt: Prompt, encoder: Callable[[Message, Style], bytes], *, new_ids: bool | None = None
+) -> list[bytes]:
+    """Each message's bytes. Unless `new_ids` decides, calls get new ids when an earlier reply has used theirs."""
+    styles = _styles(setup.id, NO_ECHO not in prompt.quirks)
+    fresh_from = prompt.fresh_from
+    plain = styles[bool(new_ids)][True]
+    seen: set[str] = set()
+    style, wires = plain, []
+    for message in prompt.messages:
+        if message.calls or message.echo:
+            renamed = new_ids
+            if renamed is None:
+                before = len(seen)
+                for call in message.calls:
+                    seen.add(call.id)
+                renamed = len(seen) - before < len(message.calls)
+            style = styles[renamed][message.seq >= fresh_from]
+        elif message.role != "tool":  # A result keeps the style of the reply before it, and so its ids.
+            style = plain
+        if message.wire_for is not style:
+            message.wire, message.wire_for = encoder(message, style), style
+        wires.append(message.wire)
+    return wires
+
+
+def members(fields: Mapping[str, object]) -> bytes:
+    """An object's members without its braces. A member that is None is left out."""
+    return encode({name: value for name, value in fields.items() if value is not None})[1:-1]
+
+
+def call_id(message: Message, given: str, keep: bool) -> str:
+    """The provider's id, or one that every provider takes (Mistral wants nine letters and digits)."""
+    return given if keep else hashlib.sha256(encode([message.seq, given])).hexdigest()[:9]
+
+
+def is_name(text: str) -> bool:
+    return 0 < len(text) <= 64 and not _NOT_IN_A_NAME.search(text)
+
+
+def tool_name(called: str) -> str:
+    """Models make names up, and providers refuse a history that holds a malformed one."""
+    return _NOT_IN_A_NAME.sub("_", called)[:64] or "_"
+
+
+def in_order(message: Message, layout: list[Json] | None) -> Iterator[tuple[str, Any, Json]]:
+    """A reply's parts as the model gave them: each a kind, its text or call, and what its echo adds.
+
+    A layout's entry is `{"text": length}` or `{"call": index}` or neither, with the provider's own `fields`.
+    """
+    text, calls = message.text, dict(enumerate(message.calls))
+    for entry in layout or ():
+        fields = entry.get("fields", {})
+        if "text" in entry:
+            piece, text = text[: entry["text"]], text[entry["text"] :]
+            yield "text", piece, fields
+        elif "call" not in entry:
+            yield "echo", None, fields
+        elif entry["call"] in calls:
+            yield "call", calls.pop(entry["call"]), fields
+    if text:
+        yield "text", text, {}
+    for call in calls.values():
+        yield "call", call, {}
+
+
+def bearer(key: str) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def _declared(tools: tuple[ToolSchema, ...]) -> tuple[tuple[str, str, bytes], ...]:
+    return tuple([(tool.name, tool.description, bytes(tool.parameters)) for tool in tools])
+
+
+@lru_cache(maxsize=1024)
+def _styles(model: str, echo: bool) -> list[list[Style]]:
+    return [[Style(model, echo, fresh, new_ids) for fresh in (False, True)] for new_ids in (False, True)]
