@@ -1,0 +1,35 @@
+"""Reading the index of decisions. Commits write it."""
+
+import asyncpg
+import msgspec
+
+from roost.kernel.events import DecisionClosed, DecisionOpened, DecisionStatus
+from roost.store.interface import DecisionRow, SessionKey
+from roost.store.postgres.columns import cursor, storable
+from roost.store.postgres.pool import Pool
+
+_SELECT = "SELECT tenant, session, opened, closed, closed_ms FROM roost_decisions WHERE tenant = $1"
+
+
+class PostgresDecisions:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    async def get(self, tenant: str, decision: str) -> DecisionRow | None:
+        rows = await self._pool.run(f"{_SELECT} AND id = $2", (tenant, decision)) if storable(decision) else []
+        return _decision(rows[0]) if rows else None
+
+    async def page(self, tenant: str, status: DecisionStatus | None, after: str, limit: int) -> list[DecisionRow]:
+        sql = f"{_SELECT} AND id > $2 {'AND status = $4' if status else ''} ORDER BY id LIMIT $3"
+        arguments = (tenant, cursor(after), limit, *([status] if status else []))
+        return [_decision(row) for row in await self._pool.run(sql, arguments)]
+
+
+def _decision(row: asyncpg.Record) -> DecisionRow:
+    tenant, session, opened, closed, closed_ms = row
+    return DecisionRow(
+        SessionKey(tenant, session),
+        msgspec.json.decode(opened, type=DecisionOpened),
+        msgspec.json.decode(closed, type=DecisionClosed) if closed else None,
+        closed_ms,
+    )

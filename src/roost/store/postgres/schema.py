@@ -1,0 +1,53 @@
+"""Applying the migrations, and checking that they have been applied."""
+
+import secrets
+from importlib.resources import files
+
+from roost.errors import SetupError
+from roost.store.postgres.connection import Connection, single_use
+from roost.store.postgres.url import DatabaseUrl, parse_url
+
+MIGRATE_SECONDS = 3600.0
+_LOCK = int.from_bytes(b"roost")
+
+
+async def migrate(url: str) -> list[str]:
+    """Apply the migrations that are missing, all or none, and return their names."""
+    async with single_use(parse_url(url), MIGRATE_SECONDS) as connection:
+        # Whatever the server's default, each statement must see what the lock's last holder committed.
+        # There is no rollback here: a failure drops the connection.
+        await connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_LOCK})")
+        await connection.execute(
+            "CREATE TABLE IF NOT EXISTS roost_migrations"
+            " (name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
+        )
+        missing = await _missing(connection)
+        for name, sql in missing.items():
+            await connection.execute(sql)
+            await connection.execute("INSERT INTO roost_migrations (name) VALUES ($1)", name)
+        await connection.execute(
+            "INSERT INTO roost_cluster (secret) VALUES ($1) ON CONFLICT DO NOTHING", secrets.token_urlsafe(32)
+        )
+        await connection.execute("COMMIT")
+    return list(missing)
+
+
+async def check_schema(connection: Connection, url: DatabaseUrl) -> None:
+    """Migrations that this release does not know are fine: each only adds what older releases can run beside."""
+    if await connection.fetchval("SELECT to_regclass('roost_migrations') IS NULL"):
+        raise SetupError("schema_missing", f"The database at {url.place} has no Roost schema. Run `roost migrate`.")
+    if missing := await _missing(connection):
+        raise SetupError(
+            "schema_too_old",
+            f"The schema at {url.place} is too old: it lacks {', '.join(missing)}. Run `roost migrate`.",
+        )
+
+
+async def _missing(connection: Connection) -> dict[str, str]:
+    applied = {name for (name,) in await connection.fetch("SELECT name FROM roost_migrations")}
+    return {name: sql for name, sql in _migrations().items() if name not in applied}
+
+
+def _migrations() -> dict[str, str]:
+    scripts = (script for script in files("roost_migrations").iterdir() if script.name.endswith(".sql"))
+    return dict(sorted((script.name.removesuffix(".sql"), script.read_text("utf-8")) for script in scripts))

@@ -1,0 +1,182 @@
+"""Sessions and their chains."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal
+
+import asyncpg
+import msgspec
+
+from roost.kernel.chain import FORMAT, Event
+from roost.kernel.inputs import Claim, Returned
+from roost.kernel.values import encode
+from roost.store.interface import READ_BYTES, Commit, Position, Receipt, SessionKey, SessionRow, Snapshot, Verdict
+from roost.store.leases import REFUSED_AFTER_RENEWALS, RENEWALS_PER_LEASE
+from roost.store.postgres.append import BYTES_PER_SECOND, append
+from roost.store.postgres.columns import bigint, cursor, digest, receipt_digest, storable, unpack
+from roost.store.postgres.connection import TIMEOUT_SECONDS
+from roost.store.postgres.pool import Pool
+from roost.store.postgres.workers import yields
+
+_LARGE_READ_SECONDS = TIMEOUT_SECONDS + 2
+_DELETE_SECONDS = 30.0
+
+_KEY = "tenant = $1 AND session = $2"
+_COLUMNS = """tenant, session, agent, user_id, version, head, format, owner, due_ms, run, in_doubt, takeovers,
+              created_ms, updated_ms"""
+
+_POSITION = f"""
+    SELECT owner, seq, seals FROM roost_sessions
+    LEFT JOIN (SELECT seq, seals FROM roost_commits WHERE {_KEY} AND seq >= $3 ORDER BY seq LIMIT 1) AS holding ON true
+    WHERE {_KEY}"""
+
+# Up to and including the commit that holds position $4. Measuring a body does not fetch it.
+_READ = f"""
+    SELECT seq, at_ms, seals, body FROM (
+        SELECT seq, at_ms, seals, body,
+               sum(octet_length(body)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - octet_length(body) AS before
+        FROM roost_commits
+        WHERE {_KEY} AND seq > $3
+          AND seq <= coalesce((SELECT seq FROM roost_commits WHERE {_KEY} AND seq >= $4 ORDER BY seq LIMIT 1), $4)
+    ) AS page
+    WHERE before < {READ_BYTES} ORDER BY seq"""
+
+# The row is updated even when nothing changes, so that the loser of a race is told of the winner.
+_RENEWALS = f"CASE WHEN owner = $4 THEN {REFUSED_AFTER_RENEWALS} ELSE {RENEWALS_PER_LEASE} END"
+_TAKE = f"""
+    WITH lapsed AS (SELECT owner FROM roost_sessions WHERE {_KEY} AND owner <> $3 AND {yields("owner", "$3", _RENEWALS)})
+    UPDATE roost_sessions
+    SET owner = CASE WHEN owner IS NULL OR owner = (TABLE lapsed) THEN $3 ELSE owner END,
+        takeovers = CASE WHEN owner = (TABLE lapsed) THEN takeovers + 1 ELSE takeovers END
+    WHERE {_KEY} RETURNING {_COLUMNS}"""
+
+# `owners` hops along the index from one lease to the next, so the sessions of healthy workers are never read.
+_SERVED = f"SELECT {_COLUMNS} FROM roost_sessions WHERE format <= {FORMAT}"
+_DUE = f"""
+    WITH RECURSIVE owners(holder) AS (
+        SELECT min(owner) FROM roost_sessions WHERE owner IS NOT NULL
+        UNION ALL
+        SELECT (SELECT min(owner) FROM roost_sessions WHERE owner > holder) FROM owners WHERE holder IS NOT NULL)
+    SELECT * FROM (
+        SELECT orphaned.* FROM owners, LATERAL ({_SERVED} AND owner = holder AND agent = ANY($1) LIMIT $4) AS orphaned
+        WHERE holder <> $2 AND {yields("holder", "$2")}
+        UNION
+        SELECT waited.* FROM unnest($1::text[]) AS served, LATERAL (
+            {_SERVED} AND agent = served AND owner IS NULL AND due_ms <= $3 ORDER BY due_ms LIMIT $4) AS waited
+        UNION
+        SELECT answered.* FROM roost_late_results AS late, LATERAL (
+            {_SERVED} AND tenant = late.tenant AND session = late.session LIMIT 1) AS answered
+        WHERE agent = ANY($1) AND coalesce(owner, $2) = $2
+    ) AS needy
+    ORDER BY owner IS NULL, coalesce(due_ms, 0), tenant, session LIMIT $4"""
+
+# A commit that lands meanwhile is not in this statement's snapshot, so it must keep the session from going.
+_DELETE = f"""
+    WITH seen AS (SELECT head FROM roost_sessions WHERE {_KEY}),
+    deleted AS (
+        DELETE FROM roost_sessions WHERE {_KEY} AND head = (TABLE seen) AND run IS NULL AND NOT in_doubt RETURNING 1),
+    commits AS (DELETE FROM roost_commits WHERE {_KEY} AND EXISTS (TABLE deleted)),
+    receipts AS (DELETE FROM roost_receipts WHERE {_KEY} AND EXISTS (TABLE deleted))
+    SELECT EXISTS (TABLE deleted) FROM seen"""
+
+
+class PostgresSessions:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    async def append(self, commit: Commit) -> Verdict:
+        return await append(self._pool, commit)
+
+    async def row(self, key: SessionKey) -> SessionRow | None:
+        rows = await self._pool.run(f"SELECT {_COLUMNS} FROM roost_sessions WHERE {_KEY}", key)
+        return _session(rows[0]) if rows else None
+
+    async def position(self, key: SessionKey, seq: int) -> Position:
+        for owner, last_seq, seals in await self._pool.run(_POSITION, (*key, seq)):
+            events = unpack(last_seq, 0, seals, b"") if seals else ()
+            return Position(next((event.hash for event in events if event.seq == seq), None), owner)
+        return Position(None, None)
+
+    async def read(self, key: SessionKey, after: int, until: int | None = None, limit: int = 2000) -> list[Event]:
+        last = after + limit if until is None else min(until, after + limit)
+        page: list[Event] = []
+        for row in await self._pool.run(_READ, (*key, bigint(after), bigint(last)), seconds=_LARGE_READ_SECONDS):
+            page += [event for event in unpack(*row) if after < event.seq and (until is None or event.seq <= until)]
+        return page[:limit]
+
+    async def snapshot(self, key: SessionKey) -> Snapshot | None:
+        sql = f"SELECT version, data FROM roost_snapshots WHERE {_KEY}"
+        rows = await self._pool.run(sql, key, seconds=_LARGE_READ_SECONDS)
+        return Snapshot(*rows[0]) if rows else None
+
+    async def receipt(self, key: SessionKey, idempotency_key: str) -> Receipt | None:
+        sql = f"SELECT encode(body_hash, 'hex'), run FROM roost_receipts WHERE {_KEY} AND key_digest = $3"
+        rows = await self._pool.run(sql, (*key, receipt_digest(idempotency_key)))
+        return Receipt(*rows[0]) if rows else None
+
+    async def claim(self, tenant: str, tool: str, business_key: str) -> Claim | None:
+        sql = "SELECT claim FROM roost_claims WHERE tenant = $1 AND tool = $2 AND key_digest = $3"
+        rows = await self._pool.run(sql, (tenant, tool, digest(business_key)), seconds=_LARGE_READ_SECONDS)
+        return msgspec.json.decode(rows[0][0], type=Claim) if rows else None
+
+    async def take(self, key: SessionKey, lease: str, refused: str | None = None) -> SessionRow | None:
+        rows = await self._pool.run(_TAKE, (*key, lease, refused), writes=True)
+        return _session(rows[0]) if rows else None
+
+    async def due(self, agents: Sequence[str], lease: str, now_ms: int, limit: int) -> list[SessionRow]:
+        return [_session(row) for row in await self._pool.run(_DUE, (list(agents), lease, now_ms, limit))]
+
+    async def owned(self, lease: str) -> list[SessionKey]:
+        rows = await self._pool.run("SELECT tenant, session FROM roost_sessions WHERE owner = $1", (lease,))
+        return sorted(SessionKey(*row) for row in rows)
+
+    async def leave_result(self, key: SessionKey, result: Returned) -> None:
+        data = encode(result)
+        with suppress(asyncpg.ForeignKeyViolationError):  # The session has been erased, and so must its results be.
+            await self._pool.run(
+                """INSERT INTO roost_late_results (tenant, session, call, attempt, result)
+                   VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING""",
+                (*key, result.call, result.attempt, data),
+                writes=True,
+                seconds=TIMEOUT_SECONDS + len(data) / BYTES_PER_SECOND,
+            )
+
+    async def late_results(self, key: SessionKey) -> list[Returned]:
+        sql = f"SELECT result FROM roost_late_results WHERE {_KEY} ORDER BY call, attempt"
+        rows = await self._pool.run(sql, key, seconds=_LARGE_READ_SECONDS)
+        return [msgspec.json.decode(data, type=Returned) for (data,) in rows]
+
+    async def forget_result(self, key: SessionKey, result: Returned) -> None:
+        sql = f"DELETE FROM roost_late_results WHERE {_KEY} AND call = $3 AND attempt = $4"
+        await self._pool.run(sql, (*key, result.call, result.attempt), writes=True)
+
+    async def page(
+        self,
+        tenant: str,
+        after: str,
+        limit: int,
+        user: str | None = None,
+        updated_after_ms: int | None = None,
+        updated_before_ms: int | None = None,
+    ) -> list[SessionRow]:
+        if not storable(user or ""):
+            return []
+        sql = f"SELECT {_COLUMNS} FROM roost_sessions WHERE tenant = $1 AND session > $2"
+        arguments: list[object] = [tenant, cursor(after), limit]
+        if user is not None:
+            arguments.append(user)
+            sql += " AND user_id = $4"
+        for sign, bound_ms in ((">", updated_after_ms), ("<", updated_before_ms)):
+            if bound_ms is not None:
+                arguments.append(bigint(bound_ms))
+                sql += f" AND updated_ms {sign} ${len(arguments)} AND updated_minute {sign}= ${len(arguments)} / 60000"
+        return [_session(row) for row in await self._pool.run(f"{sql} ORDER BY session LIMIT $3", arguments)]
+
+    async def delete(self, key: SessionKey) -> Literal["deleted", "busy", "missing"]:
+        for (deleted,) in await self._pool.run(_DELETE, key, writes=True, seconds=_DELETE_SECONDS):
+            return "deleted" if deleted else "busy"
+        return "missing"
+
+
+def _session(row: asyncpg.Record) -> SessionRow:
+    return SessionRow(SessionKey(row[0], row[1]), *row[2:])

@@ -1,0 +1,73 @@
+"""Leases, on the database's clock. The rules are those of `roost.store.leases`, in SQL."""
+
+from roost.errors import SetupError
+from roost.store.interface import WorkerRow
+from roost.store.leases import GAP_RENEWALS, PRUNE_AFTER_LEASES, RENEWALS_PER_LEASE
+from roost.store.postgres.columns import storable
+from roost.store.postgres.pool import Pool
+
+# now() is taken before the statement's snapshot, so a server that freezes in between makes no lease look older.
+_NOW = "(date_part('epoch', now()) * 1000)::bigint"
+
+
+def _steady_ms(which: str) -> str:
+    """For how long the steadiest of some leases has been renewing. A restart is a gap, however short."""
+    return f"""(
+        SELECT coalesce(max({_NOW} - witness.steady_since_ms), 0) FROM roost_workers AS witness
+        WHERE {which} AND witness.server_started = pg_postmaster_start_time()
+          AND ({_NOW} - witness.renewed_ms) * {RENEWALS_PER_LEASE} <= witness.lease_ms * {GAP_RENEWALS})"""
+
+
+def _missed(renewals: object, witnessed_ms: str) -> str:
+    return f"least({_NOW} - w.renewed_ms, {witnessed_ms}) * {RENEWALS_PER_LEASE} >= w.lease_ms * {renewals}"
+
+
+def yields(owner: str, taker: str, renewals: object = RENEWALS_PER_LEASE) -> str:
+    """SQL for: lease `owner` is gone or, as far as `taker` can witness, has missed so many renewals."""
+    missed = _missed(renewals, _steady_ms(f"witness.lease = {taker}"))
+    return f"coalesce((SELECT {missed} FROM roost_workers AS w WHERE w.lease = {owner}), true)"
+
+
+_OWN_STEADY_MS = _steady_ms("witness.lease = $1")
+_RENEW = f"""
+    WITH pruned AS (
+        DELETE FROM roost_workers AS w
+        WHERE lease <> $1 AND {_missed(RENEWALS_PER_LEASE * PRUNE_AFTER_LEASES, _OWN_STEADY_MS)})
+    INSERT INTO roost_workers AS known
+        (lease, name, url, agents, draining, lease_ms, renewed_ms, steady_since_ms, server_started)
+    VALUES ($1, $2, $3, $4, $5, $6, {_NOW}, {_NOW} - {_OWN_STEADY_MS}, pg_postmaster_start_time())
+    ON CONFLICT (lease) DO UPDATE
+    SET name = excluded.name, url = excluded.url, agents = excluded.agents, lease_ms = excluded.lease_ms,
+        draining = known.draining OR excluded.draining, renewed_ms = excluded.renewed_ms,
+        steady_since_ms = excluded.steady_since_ms, server_started = excluded.server_started"""
+_MEMBERS = f"""
+    SELECT lease, name, url, agents, draining, greatest({_NOW} - renewed_ms, 0),
+           {_missed(RENEWALS_PER_LEASE, _steady_ms("true"))}
+    FROM roost_workers AS w ORDER BY lease"""
+
+
+class PostgresWorkers:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    async def renew(self, worker: WorkerRow, lease_ms: int) -> None:
+        arguments = (worker.lease, worker.name, worker.url, worker.agents, worker.state == "draining", lease_ms)
+        await self._pool.run(_RENEW, arguments, writes=True)
+
+    async def drain(self, name: str) -> int:
+        sql = "UPDATE roost_workers SET draining = true WHERE name = $1 RETURNING 1"
+        return len(await self._pool.run(sql, (name,), writes=True)) if storable(name) else 0
+
+    async def deregister(self, lease: str) -> None:
+        await self._pool.run("DELETE FROM roost_workers WHERE lease = $1", (lease,), writes=True)
+
+    async def members(self) -> list[WorkerRow]:
+        return [
+            WorkerRow(lease, name, url, tuple(agents), "draining" if draining else "active", silent_ms, lapsed)
+            for lease, name, url, agents, draining, silent_ms, lapsed in await self._pool.run(_MEMBERS)
+        ]
+
+    async def secret(self) -> str:
+        for (secret,) in await self._pool.run("SELECT secret FROM roost_cluster"):
+            return str(secret)
+        raise SetupError("secret_missing", "The database holds no cluster secret. Run `roost migrate`.")
