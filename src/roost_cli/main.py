@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from roost_cli import keys, servers
+from roost_cli.dev.command import dev
 
 app = typer.Typer(
     name="roost",
@@ -15,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
+app.command()(dev)
 app.command()(servers.migrate)
 app.command()(servers.router)
 app.command()(servers.worker)

@@ -14,11 +14,12 @@ from roost_cli.local.child import Child
 _FETCH_SECONDS = 1800
 
 
-def fetch(package: str, major: str = "") -> Path:
+def fetch(package: str, major: str = "", *, build: str = "*") -> Path:
     """The folder that holds `package` and all that it needs, fetched first if it is not there yet."""
     # conda-forge's programs have their folder's path written into them, so a draft cannot be renamed into place.
     prefix = cache_folder() / (f"{package}-{major}" if major else package)
     name = f"{package} {major}".strip()
+    spec = f"{name}.* {build}" if major else f"{name} * {build}"
     finished = prefix / ".finished"
     if finished.exists():
         return prefix
@@ -33,7 +34,7 @@ def fetch(package: str, major: str = "") -> Path:
         with (prefix.parent / "lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not finished.exists():
-                _install(name, f"{name}.*" if major else name, prefix)
+                _install(name, spec, prefix)
                 finished.touch()
     except OSError as error:
         raise SetupError(
@@ -61,8 +62,9 @@ def _install(name: str, spec: str, prefix: Path) -> None:
     with log.open("wb") as output:
         status = Child(command, stdout=subprocess.DEVNULL, stderr=output).run(_FETCH_SECONDS)
     if status != 0:
-        cause = log.read_text(errors="replace").strip()[-500:]
+        cause = " ".join(log.read_text(errors="replace").split())[-500:]
         raise SetupError(
-            "fetch_failed", f"Could not fetch {name} from conda-forge. Check the network, or install it.\n{cause}"
+            "fetch_failed",
+            f"Could not fetch {name} from conda-forge. Check the network, or install it. The cause: {cause}",
         )
     log.unlink()

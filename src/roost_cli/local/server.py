@@ -95,5 +95,5 @@ class Server(ABC):
             time.sleep(0.02)
 
     def _failure(self) -> SetupError:
-        ending = "\n".join(self.log_path.read_text(errors="replace").splitlines()[-10:])
-        return SetupError("server_failed", f"{self.name} did not start. Its log, {self.log_path}, ends:\n{ending}")
+        ending = " ".join(self.log_path.read_text(errors="replace").splitlines()[-4:])
+        return SetupError("server_failed", f"{self.name} did not start. Its log, {self.log_path}, ends: {ending}")

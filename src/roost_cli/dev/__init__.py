@@ -1,0 +1,1 @@
+"""`roost dev`: a whole deployment on one machine."""
