@@ -1,0 +1,87 @@
+"""Who is calling, and what they may do."""
+
+import re
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from roost.cluster.keys import Role, allows, digest
+from roost.cluster.membership import Membership
+from roost.errors import Refusal, StoreUnavailable
+from roost.store.interface import Keys
+from roost_router.answers import store_away
+
+FRESH_SECONDS = 2.0
+"""How long a revoked key can go on working."""
+STALE_SECONDS = 600.0
+"""The same while the database is away, when nothing can be revoked either."""
+MAX_REMEMBERED = 10_000
+
+_LOCAL = rb"(localhost\.?|127(\.\d{1,3}){3}|\[::1\])(:\d+)?"
+_LOCAL_HOST = re.compile(_LOCAL, re.IGNORECASE)
+_LOCAL_ORIGIN = re.compile(rb"https?://" + _LOCAL, re.IGNORECASE)
+
+
+class Caller(NamedTuple):
+    tenant: str
+    """Empty for an operator, who has no role that reaches a tenant's data."""
+    key_id: str
+    roles: tuple[str, ...]
+
+    def may(self, role: Role) -> bool:
+        return allows(self.roles, role)
+
+    def require(self, *roles: Role) -> None:
+        """Any one of the roles will do."""
+        if not any(map(self.may, roles)):
+            wanted = " or ".join(f"`{role}`" for role in roles)
+            raise Refusal(403, "forbidden", f"This needs a key with the role {wanted}. See `roost keys create`.")
+
+
+ANYONE = Caller("default", "", (Role.ADMIN, Role.OPERATOR))
+
+
+class Access:
+    def __init__(self, keys: Keys, membership: Membership, *, no_auth: bool) -> None:
+        self._keys, self._membership, self.no_auth = keys, membership, no_auth
+        self._known: dict[bytes, tuple[float, Caller]] = {}
+
+    async def identify(self, headers: Mapping[bytes, bytes]) -> Caller:
+        if self.no_auth:
+            return ANYONE
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer" or not (key := key.strip()):
+            raise Refusal(401, "missing_key", "Send `Authorization: Bearer KEY`. `roost keys create` makes a key.")
+        key_digest, now = digest(key.decode("latin-1")), time.monotonic()
+        checked, caller = self._known.get(key_digest, (now, None))
+        if caller and now - checked < FRESH_SECONDS:
+            return caller
+        try:
+            if self._membership.store_up:
+                return await self._look_up(key_digest, now)
+        except StoreUnavailable:
+            pass
+        if caller and now - checked < STALE_SECONDS:
+            return caller
+        raise store_away()
+
+    async def _look_up(self, key_digest: bytes, now: float) -> Caller:
+        row = await self._keys.find(key_digest)
+        self._known.pop(key_digest, None)
+        if row is None:
+            raise Refusal(401, "invalid_key", "The API key is unknown or has been revoked. See `roost keys list`.")
+        if len(self._known) >= MAX_REMEMBERED:
+            del self._known[next(iter(self._known))]
+        roles = row.roles if row.tenant else tuple(role for role in row.roles if role == Role.OPERATOR)
+        caller = Caller(row.tenant or "", row.id, roles)
+        self._known[key_digest] = now, caller
+        return caller
+
+
+def require_local(headers: Mapping[bytes, bytes]) -> None:
+    """With no keys, this is all that keeps a web page from driving the agent through its visitor's browser."""
+    for name, local in (("Host", _LOCAL_HOST), ("Origin", _LOCAL_ORIGIN)):
+        value = headers.get(name.lower().encode())
+        if value is not None and not local.fullmatch(value):
+            advice = "Use http://127.0.0.1, or run `roost router` with keys."
+            raise Refusal(403, "not_local", f"This router checks no keys, so the {name} must be local. {advice}")

@@ -1,0 +1,68 @@
+"""The HTTP API, put together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from roost.errors import Refusal, RoostError
+from roost_router import openapi
+from roost_router.answers import error_response, invalid
+from roost_router.front import SESSIONS, Front
+from roost_router.parts import Parts
+from roost_router.routes import cluster, decisions, events, messages, probes, runs, sessions
+
+
+def build_api(parts: Parts, *, with_metrics: bool) -> ASGIApp:
+    api = FastAPI(
+        title="Roost",
+        version=version("roost"),
+        description=openapi.DESCRIPTION,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    api.state.parts = parts
+    for module in (messages, runs, sessions, events, decisions, cluster, probes):
+        api.include_router(module.routes)
+    if with_metrics:
+        api.include_router(probes.metrics_routes)
+    api.exception_handler(HTTPException)(_no_route)
+    api.exception_handler(RequestValidationError)(_bad_parameter)
+    api.exception_handler(ClientDisconnect)(_nobody_there)
+    for kind in (RoostError, Exception):
+        api.exception_handler(kind)(_failed)
+    openapi.complete(api.openapi())
+    return Front(parts, api)
+
+
+def build_metrics() -> ASGIApp:
+    """For a port that serves metrics and nothing else."""
+    metrics = FastAPI(openapi_url=None)
+    metrics.include_router(probes.metrics_routes)
+    return metrics
+
+
+async def _bad_parameter(request: Request, error: RequestValidationError) -> Response:
+    return error_response(invalid({**problem, "loc": problem["loc"][1:2]} for problem in error.errors()))
+
+
+async def _failed(request: Request, error: Exception) -> Response:
+    return error_response(error)
+
+
+async def _nobody_there(request: Request, error: ClientDisconnect) -> Response:
+    return Response(status_code=400)
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    if error.status_code != 405:
+        hint = " A session id cannot hold a `/`." if request.scope["path"].startswith(SESSIONS) else ""
+        return error_response(Refusal(404, "not_found", f"There is no such route; /docs lists them.{hint}"))
+    allowed = ", ".join(openapi.methods_at(request.app.openapi(), request.scope["path"]) or ["GET"])
+    return error_response(Refusal(405, "method_not_allowed", f"This route takes {allowed}."), {"allow": allowed})

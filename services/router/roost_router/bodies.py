@@ -1,0 +1,127 @@
+"""Request bodies: bounded, strict JSON, in which the caller's own values keep their digits."""
+
+import json
+import re
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
+
+from roost.errors import Refusal
+from roost.kernel.values import clean, excerpt
+from roost_router.answers import invalid
+
+MAX_BODY_BYTES = 8 * 2**20
+MAX_VALUE_BYTES = 2**20
+"""For a value of the caller's own shape, which takes many times its size once it is parsed."""
+MAX_DEPTH = 64
+
+Shape = TypeVar("Shape", bound=BaseModel)
+
+_FIELDS = msgspec.json.Decoder(dict[str, Raw])
+_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
+_STRINGS = re.compile(_STRING, re.DOTALL)
+_TOKENS = re.compile(rb"(%s)(\s*+:)?|[][{}]" % _STRING, re.DOTALL)
+_ESCAPES = re.compile(rb"(?i:\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2}))")
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+
+async def read_body(receive: Receive, content_length: bytes | None) -> bytes:
+    """The whole body. One that is too large is refused as soon as that is known."""
+    chunks: list[bytes] = []
+    size, declared = 0, int(content_length or 0)
+    while max(size, declared) <= MAX_BODY_BYTES:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        if not message.get("more_body") and size <= MAX_BODY_BYTES:
+            return b"".join(chunks)
+    raise Refusal(413, "body_too_large", f"The body is over {MAX_BODY_BYTES // 2**20} MiB. Send less at once.")
+
+
+def parse_body(body: bytes, shape: type[Shape], verbatim: str = "") -> tuple[Shape, Raw | None]:
+    """Check a body against its shape. Also give the field `verbatim` as the caller wrote it, on one line."""
+    fields = _fields(_as_utf8(body))
+    values = {name: _value(name, value) for name, value in fields.items()}
+    try:
+        parsed = shape.model_validate(values)
+    except ValidationError as error:
+        raise invalid(error.errors(include_url=False, include_input=False)) from None
+    if values.get(verbatim) is None:
+        return parsed, None
+    return parsed, Raw(msgspec.json.format(bytes(fields[verbatim]), indent=-1))
+
+
+def _as_utf8(body: bytes) -> bytes:
+    """The body with no BOM and no lone surrogate, whether that was escaped or not."""
+    try:
+        body = clean(body.decode(json.detect_encoding(body), "surrogatepass")).encode()
+    except UnicodeDecodeError as error:
+        raise Refusal(400, "invalid_json", f"The body is not UTF-8 at byte {error.start}. Send it as UTF-8.") from None
+    if b"\\ud" in body or b"\\uD" in body:
+        return _ESCAPES.sub(lambda escape: b"\\ufffd" if escape[1] else escape[0], body)
+    return body
+
+
+def _fields(body: bytes) -> dict[str, Raw]:
+    try:
+        fields = _FIELDS.decode(body)
+    except RecursionError:
+        raise _too_deep("The body") from None
+    except msgspec.ValidationError:
+        raise Refusal(400, "invalid_json", "The body must be a JSON object.") from None
+    except msgspec.DecodeError as error:
+        if not body.strip():
+            raise Refusal(400, "invalid_json", "The body is empty. Send a JSON object.") from None
+        offset = re.search(r"byte (\d+)", str(error))
+        field = _field_at(body, int(offset[1]) if offset else len(body))
+        place = f" at or after `{field}`" if field else ""
+        raise Refusal(400, "invalid_json", f"The body is not valid JSON{place}. {error}.") from None
+    return fields
+
+
+def _value(name: str, value: Raw) -> Any:
+    field = f"`{excerpt(name, 100)}`"
+    if memoryview(value)[0] in b"[{":
+        if len(value) > MAX_VALUE_BYTES:
+            raise Refusal(413, "body_too_large", f"{field} is over {MAX_VALUE_BYTES // 2**20} MiB. Send less.")
+        if _deeper_than(MAX_DEPTH - 1, bytes(value)):
+            raise _too_deep(field)
+    try:
+        return msgspec.json.decode(value)
+    except msgspec.DecodeError as error:
+        raise Refusal(400, "invalid_request", f"{field}: {excerpt(str(error), 200)}.") from None
+
+
+def _deeper_than(depth: int, value: bytes) -> bool:
+    if value.count(b"[") + value.count(b"{") <= depth:
+        return False
+    brackets = _STRINGS.sub(b"", value).translate(_AS_SQUARE, _NOT_BRACKETS)
+    for _ in range(depth):
+        brackets = brackets.replace(b"[]", b"")  # Each pass takes away the innermost level.
+    return bool(brackets)
+
+
+def _too_deep(subject: str) -> Refusal:
+    return Refusal(400, "json_too_deep", f"{subject} nests JSON deeper than {MAX_DEPTH} levels. Flatten it.")
+
+
+def _field_at(body: bytes, offset: int) -> str:
+    """The dotted name of the last field that begins before `offset`, if that is cheap to find."""
+    if offset > MAX_VALUE_BYTES:
+        return ""
+    path = [b""]
+    for token in _TOKENS.finditer(body, 0, offset):
+        if token[2]:
+            path[-1] = token[1].strip(b'"')
+        elif token[0] in (b"[", b"{"):
+            path.append(b"")
+        elif not token[1] and len(path) > 1:
+            path.pop()
+    return b".".join(filter(None, path))[:200].decode(errors="replace")

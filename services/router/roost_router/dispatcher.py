@@ -1,0 +1,291 @@
+"""Gets an order to the worker that can carry it out, through deploys, crashes and outages.
+
+Sending an order again is always safe, so every failure has the same cure: another round of the ring. The rounds
+stop when nothing has come of them for a bounded time.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, closing, suppress
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+
+from roost.cluster import messages
+from roost.cluster.membership import Membership
+from roost.cluster.messages import Elsewhere, Follow
+from roost.cluster.stream import Cursor, frame
+from roost.errors import Refusal, StoreUnavailable
+from roost.kernel.inputs import Send
+from roost.kernel.report import Report
+from roost.kernel.values import encode
+from roost.store.interface import SessionRow, Sessions, WorkerRow
+from roost.store.reading import read_report
+from roost_router.answers import store_away
+from roost_router.errand import Errand, Outcome
+from roost_router.link import Broken, Link, Unreached
+from roost_router.stored_runs import narrate
+from roost_router.streaming import EVENT_STREAM
+from roost_router.views import Error
+
+MAX_REDIRECTS = 4
+"""In one round."""
+TAKEOVER_SECONDS = 30.0
+"""How long a session may be out of reach while there are workers: a lease, one more after an outage, and a margin."""
+ATTACHED_SECONDS = 2.0
+"""A request that a worker held for this long was being served, however it ended."""
+SUSPECT_MS = 3000
+"""A worker that has been silent for this long may be frozen, so it is tried last for a session it does not own."""
+FIRST_PAUSE_SECONDS = 0.01
+LONGEST_PAUSE_SECONDS = 0.25
+
+
+class Attached(NamedTuple):
+    worker: WorkerRow
+    response: aiohttp.ClientResponse
+
+
+class Patience:
+    """The time since an errand last got anywhere, and the pause before its next round."""
+
+    def __init__(self) -> None:
+        self.renew()
+
+    def renew(self) -> None:
+        self._since, self._pause_seconds = time.monotonic(), FIRST_PAUSE_SECONDS
+
+    def outlasted(self, seconds: float) -> bool:
+        return time.monotonic() - self._since >= seconds
+
+    async def pause(self) -> None:
+        await asyncio.sleep(self._pause_seconds)
+        self._pause_seconds = min(self._pause_seconds * 2, LONGEST_PAUSE_SECONDS)
+
+
+class Dispatcher:
+    """Both ways in raise `Refusal`, and leave what they learnt on the errand. Cancelling them never ends a run."""
+
+    def __init__(
+        self, link: Link, membership: Membership, sessions: Sessions, hold_seconds: float, stopping: asyncio.Event
+    ) -> None:
+        self._link, self._membership, self._sessions = link, membership, sessions
+        self._hold_seconds, self._stopping = hold_seconds, stopping
+
+    async def ask(self, errand: Errand) -> Outcome:
+        answer = await self._deliver(errand, Patience())
+        if isinstance(answer, Report):
+            return Outcome(200 if answer.settled and errand.reply != "now" else 202, encode(answer.view()))
+        if isinstance(answer, Attached):
+            answer.response.close()
+            raise Refusal(502, "bad_worker_reply", "A worker sent a stream that nobody asked for. See its log.")
+        return answer
+
+    async def stream(self, errand: Errand) -> AsyncGenerator[bytes, None]:
+        """A run's frames, whole, with no gap or repeat. An empty piece comes first, once the order is accepted."""
+        errand.reply, patience = "stream", Patience()
+        while True:
+            answer = await self._deliver(errand, patience)
+            if isinstance(answer, Outcome):
+                yield b""
+                yield frame("run", answer.body)
+                return
+            if isinstance(answer, Report):
+                yield b""
+                cursor = Cursor.parse(errand.cursor)
+                async for frames in narrate(self._sessions, errand.key, answer, cursor, audit=errand.audit):
+                    yield frames
+                return
+            began, ended = time.monotonic(), False
+            with closing(answer.response), suppress(Broken):
+                yield b""
+                async with aclosing(self._link.frames(*answer)) as pieces:
+                    async for frames in pieces:
+                        errand.cursor = _last_id(frames) or errand.cursor
+                        ended = ended or b"event: run\n" in frames
+                        yield frames
+            if ended:
+                return
+            if errand.run:
+                errand.order = Follow(errand.run)
+            if time.monotonic() - began >= ATTACHED_SECONDS:
+                patience.renew()
+            elif patience.outlasted(TAKEOVER_SECONDS):
+                raise _unreachable()
+            await patience.pause()
+
+    async def _deliver(self, errand: Errand, patience: Patience) -> Outcome | Attached | Report:
+        while True:
+            try:
+                if not errand.delivered and not self._membership.store_up:
+                    raise store_away()
+                errand.agent = errand.agent or await self._choose_agent(errand)
+                if answer := await self._round(errand, patience) or await self._consult_store(errand):
+                    return answer
+            except StoreUnavailable:
+                if not errand.delivered:
+                    raise store_away() from None
+                patience.renew()
+                await asyncio.sleep(LONGEST_PAUSE_SECONDS)
+            self._check_patience(errand, patience)
+            await patience.pause()
+
+    async def _choose_agent(self, errand: Errand) -> str | None:
+        """None while there are no workers to say which agents there are."""
+        served = self._membership.agents
+        named = errand.order.agent if isinstance(errand.order, Send) else None
+        if named in served:
+            return named
+        if named is None and len(served) == 1:
+            return next(iter(served))
+        row = await self._sessions.row(errand.key)
+        if row and named in (None, row.agent):
+            return row.agent
+        if not self._membership.members:
+            return None
+        listing = ", ".join(sorted(served))
+        if named is None:
+            raise Refusal(400, "agent_required", f"A new session needs an `agent`. The agents are: {listing}.")
+        raise Refusal(404, "unknown_agent", f"No worker serves the `agent` {named!r}. The agents are: {listing}.")
+
+    async def _round(self, errand: Errand, patience: Patience) -> Outcome | Attached | None:
+        """Try the owner, then the ring in its order, until a worker answers or only time can help."""
+        failed: set[str] = set()
+        redirects = 0
+        while errand.agent and redirects < MAX_REDIRECTS and (worker := self._pick(errand, errand.agent, failed)):
+            began = time.monotonic()
+            try:
+                answer = await self._attempt(errand, worker, errand.dispatch(errand.agent))
+            except Unreached as error:
+                failed.add(worker.lease)
+                if error.refused:
+                    errand.refusing.append(worker.lease)
+                continue
+            except Broken:
+                errand.delivered, answer = True, None
+            if isinstance(answer, Outcome | Attached):
+                return answer
+            if time.monotonic() - began >= ATTACHED_SECONDS:
+                patience.renew()
+            match answer:
+                case Elsewhere(why="owned", owner=str(owner)):
+                    errand.owner, redirects = owner, redirects + 1
+                    if owner in failed or not self._membership.by_lease(owner):
+                        return None
+                case Elsewhere(why="wrong_agent", agent=str(agent)):
+                    errand.agent, redirects = agent, redirects + 1
+                case Elsewhere(why="moved"):
+                    errand.owner = None
+                    return None
+                case Elsewhere(why="parked"):
+                    await self._await_change(errand)
+                    patience.renew()
+                    return None
+                case Elsewhere(why="wrong_lease"):
+                    # Another process has the port, which says as much as a refused connection.
+                    failed.add(worker.lease)
+                    errand.refusing.append(worker.lease)
+                case _:
+                    failed.add(worker.lease)
+        return None
+
+    def _pick(self, errand: Errand, agent: str, failed: set[str]) -> WorkerRow | None:
+        if errand.owner and errand.owner not in failed and (owner := self._membership.by_lease(errand.owner)):
+            return owner
+        silent = None
+        for worker in self._membership.candidates(agent, errand.key):
+            if worker.lease not in failed:
+                if worker.silent_ms < SUSPECT_MS:
+                    return worker
+                silent = silent or worker
+        return silent
+
+    async def _attempt(self, errand: Errand, worker: WorkerRow, body: bytes) -> Outcome | Attached | Elsewhere | None:
+        """None when this worker cannot serve for now, and the caller is owed more than an error."""
+        if worker.lease in errand.refusing:
+            errand.refusing.remove(worker.lease)
+        response = await self._link.post(worker, body)
+        status, headers = response.status, response.headers
+        if status != messages.ELSEWHERE:
+            errand.worker, errand.cache = worker.name, headers.get(messages.CACHE_HEADER, errand.cache)
+        if run := headers.get(messages.RUN_HEADER):
+            errand.run, errand.delivered = run, True
+        if status == 200 and headers.get("content-type", "").startswith(EVENT_STREAM):
+            errand.delivered = True
+            return Attached(worker, response)
+        async with response:
+            data = await self._link.read(worker, response)
+        if status < 300:
+            return Outcome(status, data)
+        try:
+            if status != messages.ELSEWHERE:
+                problem = msgspec.json.decode(data, type=Error).error
+            elif (elsewhere := msgspec.json.decode(data, type=Elsewhere)).run:
+                errand.run, errand.delivered = elsewhere.run, True
+        except msgspec.DecodeError as error:
+            raise Broken from error
+        if status == messages.ELSEWHERE:
+            return elsewhere
+        if errand.delivered and problem.code == "store_unavailable":
+            raise StoreUnavailable(problem.message)
+        if errand.delivered and problem.code == messages.OVERLOADED:
+            return None
+        raise Refusal(503 if problem.code == messages.OVERLOADED else status, problem.code, problem.message)
+
+    async def _consult_store(self, errand: Errand) -> Report | None:
+        """After a round that failed: the run may be over already, or its owner may be off the ring."""
+        if (row := await self._sessions.row(errand.key)) is None:
+            if errand.run:
+                raise Refusal(404, "session_not_found", "The session has been deleted.")
+            return None
+        errand.owner = row.owner
+        if errand.delivered and not errand.run and isinstance(errand.order, Send):
+            receipt = await self._sessions.receipt(errand.key, errand.order.idempotency_key)
+            errand.run = receipt.run if receipt and receipt.body_hash == errand.order.body_hash else None
+        if not errand.run or not isinstance(errand.order, Send | Follow):
+            return None
+        if row.run == errand.run and row.owner and errand.reply != "now":
+            return None
+        report = await read_report(self._sessions, errand.key, row.agent, errand.run, row.version)
+        return report if report and (report.settled or errand.reply == "now") else None
+
+    async def _await_change(self, errand: Errand) -> None:
+        """Wait, with no worker, while the run is queued behind a decision."""
+        first = row = await self._sessions.row(errand.key)
+        if first is None or not _parked(first):
+            await asyncio.sleep(LONGEST_PAUSE_SECONDS)
+            return
+        if await self._consult_store(errand):
+            return
+        while row and row.version == first.version and _parked(row):
+            if self._stopping.is_set():
+                raise Refusal(503, "router_draining", "This router is stopping, and the run goes on. Ask again.")
+            await asyncio.sleep(LONGEST_PAUSE_SECONDS)
+            row = await self._sessions.row(errand.key)
+
+    def _check_patience(self, errand: Errand, patience: Patience) -> None:
+        if errand.delivered and not self._membership.store_up:
+            patience.renew()
+        elif errand.agent and self._pick(errand, errand.agent, set()):
+            if patience.outlasted(max(self._hold_seconds, TAKEOVER_SECONDS)):
+                raise _unreachable()
+        elif patience.outlasted(self._hold_seconds):
+            whom = f"the agent {errand.agent!r}" if errand.agent else "any agent"
+            raise Refusal(503, "no_workers", f"No worker is serving {whom}. Start one with `roost worker APP`.")
+
+
+def _parked(row: SessionRow) -> bool:
+    return row.owner is None and (row.due_ms is None or row.due_ms > time.time() * 1000)
+
+
+def _unreachable() -> Refusal:
+    return Refusal(503, "worker_unreachable", "No worker could take the session. Check `roost workers`, and try again.")
+
+
+def _last_id(frames: bytes) -> str:
+    """Data never holds a line break, so a line that begins with `id: ` is an id."""
+    start = frames.rfind(b"\nid: ") + 1
+    if not frames.startswith(b"id: ", start):
+        return ""
+    return frames[start + 4 : frames.index(b"\n", start)].decode()

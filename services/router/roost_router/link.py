@@ -1,0 +1,85 @@
+"""The connection to workers. A request lasts as long as it needs to, but no longer than its worker's lease."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import TypeVar
+
+import aiohttp
+
+from roost.cluster import messages
+from roost.cluster.membership import Membership
+from roost.store.interface import WorkerRow
+
+CONNECT_SECONDS = 1.0
+KEEP_ALIVE_SECONDS = 60.0
+"""Less than a worker's own, so that it is never the worker that closes an idle connection."""
+
+T = TypeVar("T")
+
+
+class Unreached(Exception):
+    """Nothing was sent."""
+
+    def __init__(self, *, refused: bool) -> None:
+        self.refused = refused
+
+
+class Broken(Exception):
+    """The worker may have had the request, and its answer is lost."""
+
+
+class Link:
+    def __init__(self, membership: Membership, secret: str) -> None:
+        self._membership = membership
+        self._waits: dict[asyncio.Timeout, str] = {}
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+            headers={messages.SECRET_HEADER: secret, "content-type": "application/json"},
+            skip_auto_headers=("accept", "accept-encoding", "user-agent"),
+        )
+        membership.on_change(self._abandon_lapsed)
+
+    async def aclose(self) -> None:
+        await self._http.close()
+
+    async def post(self, worker: WorkerRow, body: bytes) -> aiohttp.ClientResponse:
+        url, headers = worker.url + messages.PATH, {messages.LEASE_HEADER: worker.lease}
+        return await self._wait(worker, lambda: self._http.post(url, data=body, headers=headers, allow_redirects=False))
+
+    async def read(self, worker: WorkerRow, response: aiohttp.ClientResponse) -> bytes:
+        return await self._wait(worker, response.read)
+
+    async def frames(self, worker: WorkerRow, response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+        """A stream in pieces that each end where a frame does. Half a frame is dropped when the stream breaks."""
+        pending = bytearray()
+        while chunk := await self._wait(worker, response.content.readany):
+            searched = max(len(pending) - 1, 0)
+            pending += chunk
+            if (end := pending.rfind(b"\n\n", searched)) >= 0:
+                whole = bytes(pending[: end + 2])
+                del pending[: end + 2]
+                yield whole
+
+    async def _wait(self, worker: WorkerRow, work: Callable[[], Awaitable[T]]) -> T:
+        if not self._membership.by_lease(worker.lease):
+            raise Broken
+        cut = asyncio.timeout(None)
+        try:
+            async with cut:
+                self._waits[cut] = worker.lease
+                return await work()
+        except aiohttp.ClientConnectorError as error:
+            raise Unreached(refused=isinstance(error.os_error, ConnectionRefusedError)) from error
+        except (aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
+            raise Unreached(refused=False) from error
+        except (aiohttp.ClientError, OSError) as error:
+            raise Broken from error
+        finally:
+            self._waits.pop(cut, None)
+
+    def _abandon_lapsed(self) -> None:
+        for cut in [cut for cut, lease in self._waits.items() if not self._membership.by_lease(lease)]:
+            del self._waits[cut]
+            cut.reschedule(0)

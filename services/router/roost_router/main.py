@@ -1,0 +1,65 @@
+"""The router's process: start, serve, drain."""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack, aclosing
+
+from roost.cluster import serving
+from roost.cluster.addresses import http_url
+from roost.cluster.membership import Membership
+from roost.cluster.notices import Notices
+from roost.cluster.settings import RouterSettings
+from roost_router.access import Access
+from roost_router.api import build_api, build_metrics
+from roost_router.dispatcher import Dispatcher
+from roost_router.link import Link
+from roost_router.parts import Parts
+
+LINGER_SECONDS = 10.0
+"""How long a load balancer may go on sending traffic after readiness has failed."""
+LAST_WORD_SECONDS = 0.5
+"""Enough for idle streams to notice, and end whole, even when the drain has no time left."""
+
+log = logging.getLogger(__name__)
+
+
+def main(settings: RouterSettings) -> None:
+    serving.run(_serve(settings))
+
+
+async def _serve(settings: RouterSettings) -> None:
+    draining, host = serving.stop_signal(), settings.listen_host
+    async with AsyncExitStack() as stack:
+        public = stack.enter_context(serving.listen(host, settings.listen_port))
+        if settings.metrics_port is not None:
+            private = stack.enter_context(serving.listen(host, settings.metrics_port, "--metrics-port"))
+            await stack.enter_async_context(serving.serve(build_metrics(), private))
+        parts = await _assemble(settings, draining, stack)
+        api = build_api(parts, with_metrics=settings.metrics_port is None)
+        server = await stack.enter_async_context(serving.serve(api, public))
+        log.info("The router is listening at %s", http_url(host, server.port))
+        await draining.wait()
+        await _drain(server, parts, settings.drain_seconds)
+
+
+async def _assemble(settings: RouterSettings, draining: asyncio.Event, stack: AsyncExitStack) -> Parts:
+    store = await stack.enter_async_context(serving.connected_store(settings))
+    secret = await serving.wait_for_database(store.workers.secret, settings.database_wait_seconds)
+    notices = await stack.enter_async_context(Notices(settings.redis_url))
+    membership = Membership(store.workers, notices)
+    await membership.refresh()
+    stack.callback(asyncio.create_task(membership.run()).cancel)
+    link = await stack.enter_async_context(aclosing(Link(membership, secret)))
+    stopping = asyncio.Event()
+    dispatcher = Dispatcher(link, membership, store.sessions, settings.hold_seconds, stopping)
+    access = Access(store.keys, membership, no_auth=settings.no_auth)
+    return Parts(store, notices, membership, access, dispatcher, draining, stopping)
+
+
+async def _drain(server: serving.Server, parts: Parts, drain_seconds: float) -> None:
+    log.info("Draining, for at most %g s.", drain_seconds)
+    server.close_connections_after_responses()
+    linger_seconds = min(LINGER_SECONDS, drain_seconds)
+    await asyncio.sleep(linger_seconds)
+    parts.stopping.set()
+    await server.stop(max(drain_seconds - linger_seconds, LAST_WORD_SECONDS))

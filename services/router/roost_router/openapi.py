@@ -1,0 +1,101 @@
+"""The OpenAPI document. Routes write their own bytes, so what they take and give is declared with these."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from pydantic.json_schema import models_json_schema
+
+from roost.kernel.report import RunView
+from roost_router import views
+from roost_router.requests import NewAnswer, NewMessage
+
+Json = dict[str, Any]
+
+DESCRIPTION = (
+    "Send messages to agents, follow their runs, answer their decisions and read the record. "
+    "Every error is `{error: {code, message}}`. Lists take `after` and `limit`: `next` is the `after` "
+    "to go on from, and `more` says whether more is there now."
+)
+
+_REFERENCE = "#/components/schemas/{}"
+_VIEWS = (
+    RunView,
+    views.SessionPage,
+    views.MessagePage,
+    views.EventPage,
+    views.DecisionPage,
+    views.ClusterView,
+    views.Health,
+    views.Error,
+)
+_EVERYWHERE = {
+    400: "The request is malformed. The message names the field.",
+    401: "The key is missing, unknown or revoked.",
+    403: "The key lacks the role.",
+    503: "The database or the workers are away, or too busy. `Retry-After` says when to try again.",
+}
+
+
+def as_json(shape: type) -> Json:
+    return {"application/json": {"schema": {"$ref": _REFERENCE.format(shape.__name__)}}}
+
+
+def as_text(media_type: str) -> Json:
+    return {media_type: {"schema": {"type": "string"}}}
+
+
+def as_events() -> Json:
+    fields = {name: {"type": "string"} for name in ("id", "event", "data")}
+    return {"text/event-stream": {"schema": {"type": "string"}, "itemSchema": {"type": "object", "properties": fields}}}
+
+
+def answer(description: str, *contents: Json, headers: Mapping[str, str] | None = None) -> Json:
+    described: Json = {"description": description}
+    if contents:
+        described["content"] = {media_type: body for content in contents for media_type, body in content.items()}
+    if headers:
+        described["headers"] = {name: {"description": t, "schema": {"type": "string"}} for name, t in headers.items()}
+    return described
+
+
+def operation(
+    roles: str, answers: Mapping[int, Json], errors: Mapping[int, str] | None = None, body: type | None = None
+) -> Json:
+    """The arguments that declare a route which needs a key."""
+    refusals = _EVERYWHERE | ({413: "The body is too large."} if body else {}) | dict(errors or {})
+    responses = dict(answers) | {status: answer(text, as_json(views.Error)) for status, text in refusals.items()}
+    extra: Json = {"security": [{"key": []}], "x-roles": roles}
+    if body:
+        extra["requestBody"] = {"required": True, "content": as_json(body)}
+    return {"status_code": min(answers), "responses": dict(sorted(responses.items())), "openapi_extra": extra}
+
+
+def complete(document: Json) -> None:
+    """Add the schemas and the key, and take out what FastAPI assumes and this API does not do."""
+    _, responses = msgspec.json.schema_components(_VIEWS, ref_template=_REFERENCE.format("{name}"))
+    _, requests = models_json_schema(
+        [(NewMessage, "validation"), (NewAnswer, "validation")], ref_template=_REFERENCE.format("{model}")
+    )
+    document["components"] = {
+        "schemas": responses | requests["$defs"],
+        "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "From `roost keys create`."}},
+    }
+    for described in (described for path in document["paths"].values() for described in path.values()):
+        described["responses"].pop("422", None)
+        if roles := described.pop("x-roles", None):
+            described["description"] = f"{described.get('description', '')}\n\nRole: {roles}.".lstrip()
+        for parameter in described.get("parameters", ()):
+            # A parameter can be left out, but it has no null.
+            schema = parameter["schema"]
+            schema.update(schema.pop("anyOf", [{}])[0])
+
+
+def methods_at(document: Json, path: str) -> list[str]:
+    return [
+        method.upper()
+        for template, methods in document["paths"].items()
+        if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template), path)
+        for method in methods
+    ]

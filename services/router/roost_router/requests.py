@@ -1,0 +1,56 @@
+"""The shapes of request bodies."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from roost.kernel.budget import MAX_COUNT
+from roost.kernel.events import Answer, IfBusy, Scope
+from roost_router.names import Name
+
+MAX_NOTE_CHARS = 10_000
+
+Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
+Amount = Annotated[float, Field(ge=0, le=MAX_COUNT)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+
+
+class NewBudget(Strict):
+    """Lowers the agent's budget for this run. It never raises it."""
+
+    steps: Count | None = None
+    tokens: Count | None = None
+    cost_usd: Amount | None = None
+    seconds: Amount | None = None
+    tool_calls: Count | None = None
+
+
+class NewMessage(Strict):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"content": "Why is payment P-1042 held?"}]})
+
+    content: str = Field(json_schema_extra={"minLength": 1, "pattern": r"\S"})
+    agent: Name | None = Field(None, description="Needed for a new session when several agents are served.")
+    user: Name | None = Field(None, description="Whose session this is. The first message fixes it.")
+    metadata: dict[str, Any] | None = Field(None, description="Recorded, and given to tools as `ctx.metadata`.")
+    budget: NewBudget | None = None
+    if_busy: IfBusy = Field("queue", description="What to do when the session has a live run.")
+    stream: bool = Field(False, description="Answer with server-sent events.")
+    wait: bool = Field(True, description="False answers 202 as soon as the message is stored. `stream` outranks it.")
+
+    @field_validator("content")
+    @classmethod
+    def _not_blank(cls, content: str) -> str:
+        if not content or content.isspace():
+            raise ValueError("Input should not be empty or blank")
+        return content
+
+
+class NewAnswer(Strict):
+    answer: Answer = Field(description="`approve` or `deny` an approval; `happened` or `did_not_happen` for a doubt.")
+    user: Name | None = Field(None, description="Who answers.")
+    note: str | None = Field(None, max_length=MAX_NOTE_CHARS)
+    scope: Scope | None = Field(None, description="How far an approval reaches: one of the decision's `scopes`.")
+    result: Any = Field(None, description="With `happened`: what the model is given as the call's result.")

@@ -1,0 +1,44 @@
+"""The workers, for operators."""
+
+from fastapi import APIRouter
+from starlette.responses import Response
+
+from roost.cluster.membership import Membership
+from roost.cluster.notices import MEMBERS
+from roost.errors import Refusal
+from roost_router.answers import json_response
+from roost_router.openapi import answer, as_json, operation
+from roost_router.routes.parameters import Operator, Router
+from roost_router.views import ClusterView, WorkerView
+
+routes = APIRouter(tags=["Cluster"], default_response_class=Response)
+
+
+@routes.get("/v1/cluster", **operation("operator", {200: answer("The workers, by name.", as_json(ClusterView))}))
+async def get_cluster(parts: Router, caller: Operator) -> Response:
+    """The workers that hold a lease."""
+    await parts.membership.refresh()
+    return json_response(_view(parts.membership))
+
+
+@routes.post(
+    "/v1/cluster/workers/{name}/drain",
+    **operation("operator", {200: answer("The workers.", as_json(ClusterView))}, {404: "No worker has this name."}),
+)
+async def drain_worker(parts: Router, caller: Operator, name: str) -> Response:
+    """Take a worker off the ring. It finishes or hands over its runs, and stays up."""
+    if "\0" in name or not await parts.store.workers.drain(name):
+        raise Refusal(404, "worker_not_found", "No worker has this name. GET /v1/cluster lists them.")
+    await parts.notices.publish(MEMBERS)
+    await parts.membership.refresh()
+    return json_response(_view(parts.membership))
+
+
+def _view(membership: Membership) -> ClusterView:
+    shares = {agent: membership.ring(agent).shares() for agent in membership.agents}
+    workers: dict[str, WorkerView] = {}
+    # A worker that restarts has two leases for a moment. The freshest speaks for it, and an active one before that.
+    for worker in sorted(membership.members, key=lambda worker: (worker.name, worker.state != "active")):
+        share = {agent: shares[agent].get(worker.name, 0.0) for agent in worker.agents}
+        workers.setdefault(worker.name, WorkerView(worker.name, worker.state, worker.agents, share))
+    return ClusterView(list(workers.values()))

@@ -1,0 +1,91 @@
+"""Approvals and doubts: listing them, and answering them."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request
+from starlette.responses import Response
+
+from roost.cluster.keys import Role
+from roost.errors import Refusal
+from roost.kernel.events import DecisionStatus
+from roost.kernel.inputs import Decide
+from roost.kernel.report import DecisionView, view_decision
+from roost.kernel.values import NULL
+from roost.store.interface import DecisionRow
+from roost_router.access import Caller
+from roost_router.answers import json_response
+from roost_router.bodies import parse_body, read_body
+from roost_router.errand import Errand
+from roost_router.names import Plain, is_name
+from roost_router.openapi import answer, as_json, operation
+from roost_router.parts import Parts
+from roost_router.requests import NewAnswer
+from roost_router.routes.parameters import DEFAULT_LIMIT, Approver, DecisionReader, Limit, Router, session_row
+from roost_router.streaming import WhileConnected
+from roost_router.views import DecisionPage
+
+routes = APIRouter(tags=["Decisions"], default_response_class=Response)
+
+_NO_DECISION = "The tenant has no such decision."
+
+
+@routes.get(
+    "/v1/decisions", **operation("approve or audit", {200: answer("A page, oldest first.", as_json(DecisionPage))})
+)
+async def list_decisions(
+    parts: Router,
+    caller: DecisionReader,
+    status: Annotated[Literal[DecisionStatus, "all"], Query()] = "open",
+    after: Plain = "",
+    limit: Limit = DEFAULT_LIMIT,
+) -> Response:
+    """The tenant's decisions."""
+    rows = await parts.store.decisions.page(caller.tenant, None if status == "all" else status, after, limit + 1)
+    decisions = [_view(row) for row in rows[:limit]]
+    return json_response(DecisionPage(decisions, decisions[-1].id if decisions else after, len(rows) > limit))
+
+
+@routes.get(
+    "/v1/decisions/{id}",
+    **operation("approve or audit", {200: answer("The decision.", as_json(DecisionView))}, {404: _NO_DECISION}),
+)
+async def get_decision(parts: Router, caller: DecisionReader, id: str) -> Response:
+    """One decision."""
+    return json_response(_view(await _decision(parts, caller, id)))
+
+
+@routes.post(
+    "/v1/decisions/{id}",
+    **operation(
+        "approve; admin for a doubt",
+        {200: answer("The decision, answered.", as_json(DecisionView))},
+        {
+            403: "The key lacks the role, or the approval needs a second person.",
+            404: _NO_DECISION,
+            409: "The decision has been closed in another way, or cannot be answered yet.",
+        },
+        body=NewAnswer,
+    ),
+)
+async def answer_decision(request: Request, parts: Router, caller: Approver, id: str) -> Response:
+    """Answer a decision, and its run goes on. Giving the same answer again changes nothing."""
+    body = await read_body(request.receive, dict(request.headers.raw).get(b"content-length"))
+    given, result = parse_body(body, NewAnswer, "result")
+    decision = await _decision(parts, caller, id)
+    if decision.opened.decision == "in_doubt":
+        caller.require(Role.ADMIN)
+    order = Decide(id, given.answer, given.user, caller.key_id, given.note or "", given.scope or "call", result or NULL)
+    errand = Errand.about(await session_row(parts, caller, decision.key.session), order)
+    async with WhileConnected(request.receive):
+        await parts.dispatcher.ask(errand)
+    return json_response(_view(await _decision(parts, caller, id)))
+
+
+async def _decision(parts: Parts, caller: Caller, decision: str) -> DecisionRow:
+    if is_name(decision) and (row := await parts.store.decisions.get(caller.tenant, decision)):
+        return row
+    raise Refusal(404, "decision_not_found", "There is no such decision. GET /v1/decisions lists the open ones.")
+
+
+def _view(row: DecisionRow) -> DecisionView:
+    return view_decision(row.key.session, row.opened, row.closed, row.closed_ms)

@@ -1,0 +1,97 @@
+"""A session's chain: in pages, as an export, or followed live."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from msgspec import Raw
+from starlette.responses import Response
+
+from roost.cluster.stream import Cursor, event_json, frame
+from roost.errors import StoreUnavailable
+from roost.kernel.chain import Event, timestamp
+from roost.kernel.values import encode
+from roost.store.interface import SessionRow, Sessions
+from roost.store.reading import pages
+from roost_router.answers import json_response
+from roost_router.openapi import answer, as_events, as_json, as_text, operation
+from roost_router.parts import Parts
+from roost_router.routes.parameters import (
+    DEFAULT_LIMIT,
+    MAX_LIMIT,
+    NO_SESSION,
+    Auditor,
+    LastEventId,
+    Router,
+    SessionId,
+    no_session,
+    session_row,
+    wants_events,
+)
+from roost_router.streaming import JSON_LINES, Chunks, EventStream, JsonLines
+from roost_router.views import EventPage
+
+POLL_SECONDS = 0.25
+MAX_SEQ = 999_999_999
+
+routes = APIRouter(tags=["Events"], default_response_class=Response)
+
+
+@routes.get(
+    "/v1/sessions/{id}/events",
+    **operation(
+        "audit",
+        {200: answer("A page, an export or a stream.", as_json(EventPage), as_text(JSON_LINES), as_events())},
+        {404: NO_SESSION},
+    ),
+)
+async def list_events(
+    request: Request,
+    parts: Router,
+    caller: Auditor,
+    id: SessionId,
+    after: Annotated[int, Query(ge=0, le=MAX_SEQ)] = 0,
+    limit: Annotated[int | None, Query(ge=1, description=f"For a page, {DEFAULT_LIMIT}; for an export, none.")] = None,
+    raw: Annotated[bool, Query(description="Export the hashed bytes as JSON Lines.")] = False,
+    last_event_id: LastEventId = "",
+) -> Response:
+    """The session's events. With `Accept: text/event-stream`, a stream that follows the chain as it grows."""
+    sessions, row = parts.store.sessions, await session_row(parts, caller, id)
+    if raw:
+        return JsonLines(_export(sessions, row, after, min(row.version, after + limit) if limit else row.version))
+    if wants_events(request):
+        return EventStream(_follow(request, parts, row, Cursor.parse(last_event_id).seq or after))
+    limit = min(limit or DEFAULT_LIMIT, MAX_LIMIT)
+    events = await sessions.read(row.key, after, row.version, limit) if after < row.version else []
+    last = events[-1].seq if events else after
+    return json_response({"events": [Raw(event_json(e)) for e in events], "next": last, "more": last < row.version})
+
+
+async def _export(sessions: Sessions, row: SessionRow, after: int, until: int) -> Chunks:
+    async for page in pages(sessions, row.key, after, until):
+        yield b"".join(map(_line, page))
+        after = page[-1].seq
+    if after < until:
+        raise no_session(row.key.session)
+
+
+def _line(event: Event) -> bytes:
+    """`data` comes last, so that a reader can cut the hashed bytes out of the line without parsing them."""
+    envelope = {"seq": event.seq, "kind": event.kind, "run": event.run, "at": timestamp(event.at_ms)}
+    return encode(envelope | {"salt": event.salt.hex(), "hash": event.hash.hex(), "data": Raw(event.data)}) + b"\n"
+
+
+async def _follow(request: Request, parts: Parts, first: SessionRow, after: int) -> Chunks:
+    sessions, headers = parts.store.sessions, dict(request.headers.raw)
+    while not parts.stopping.is_set():
+        await parts.access.identify(headers)  # The stream has no end of its own, so it must end with its key.
+        try:
+            row = await sessions.row(first.key)
+            if row is None or row.created_ms != first.created_ms:
+                raise no_session(first.key.session)
+            async for page in pages(sessions, row.key, after, row.version):
+                yield b"".join(frame(event.kind, event_json(event), Cursor(event.seq)) for event in page)
+                after = page[-1].seq
+        except StoreUnavailable:
+            pass
+        await asyncio.sleep(POLL_SECONDS)

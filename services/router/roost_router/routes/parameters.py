@@ -1,0 +1,79 @@
+"""What routes are given: the router's parts, the caller, and the parameters that several of them share."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, Path, Query, Request
+from pydantic import AfterValidator
+
+from roost.cluster.keys import Role
+from roost.errors import Refusal
+from roost.store.interface import SessionKey, SessionRow
+from roost_router.access import Caller
+from roost_router.names import CONTROLS, MAX_NAME_CHARS
+from roost_router.parts import Parts
+from roost_router.streaming import EVENT_STREAM
+
+DEFAULT_LIMIT = 100
+MAX_LIMIT = 1000
+NO_SESSION = "The tenant has no such session."
+
+
+async def _parts(request: Request) -> Parts:
+    parts: Parts = request.app.state.parts
+    return parts
+
+
+Router = Annotated[Parts, Depends(_parts)]
+
+
+def _holding(*roles: Role) -> Any:
+    async def caller(request: Request, parts: Router) -> Caller:
+        found = await parts.access.identify(dict(request.headers.raw))
+        found.require(*roles)
+        return found
+
+    return Depends(caller)
+
+
+Chatter = Annotated[Caller, _holding(Role.CHAT)]
+Reader = Annotated[Caller, _holding(Role.CHAT, Role.AUDIT)]
+Auditor = Annotated[Caller, _holding(Role.AUDIT)]
+Approver = Annotated[Caller, _holding(Role.APPROVE)]
+DecisionReader = Annotated[Caller, _holding(Role.APPROVE, Role.AUDIT)]
+Admin = Annotated[Caller, _holding(Role.ADMIN)]
+Operator = Annotated[Caller, _holding(Role.OPERATOR)]
+
+SessionId = Annotated[
+    str,
+    Path(
+        description="Chosen by the caller, and private to the tenant.",
+        json_schema_extra={"minLength": 1, "maxLength": MAX_NAME_CHARS, "pattern": f"^[^/{CONTROLS}]+$"},
+    ),
+]
+Limit = Annotated[
+    int,
+    Query(ge=1, description=f"A page holds at most {MAX_LIMIT}, whatever is asked for."),
+    AfterValidator(lambda limit: min(limit, MAX_LIMIT)),
+]
+LastEventId = Annotated[
+    str,
+    Header(
+        alias="Last-Event-ID",
+        description="The `id` of the last frame that was received.",
+        json_schema_extra={"pattern": "^([0-9]{1,9}(:[0-9]{1,9})?)?$"},
+    ),
+]
+
+
+def wants_events(request: Request) -> bool:
+    return EVENT_STREAM in request.headers.get("accept", "").lower()
+
+
+async def session_row(parts: Parts, caller: Caller, session: str) -> SessionRow:
+    if row := await parts.store.sessions.row(SessionKey(caller.tenant, session)):
+        return row
+    raise no_session(session)
+
+
+def no_session(session: str) -> Refusal:
+    return Refusal(404, "session_not_found", f"There is no session {session!r}. Its first message creates it.")

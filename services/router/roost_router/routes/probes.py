@@ -1,0 +1,32 @@
+"""Routes for load balancers and monitoring. They need no key, and never touch the database."""
+
+from fastapi import APIRouter
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.responses import Response
+
+from roost.errors import Refusal
+from roost_router.answers import json_response
+from roost_router.openapi import answer, as_json, as_text
+from roost_router.routes.parameters import Router
+from roost_router.views import Error, Health
+
+routes = APIRouter(tags=["Probes"], default_response_class=Response)
+metrics_routes = APIRouter(tags=["Probes"], default_response_class=Response)
+
+
+@routes.get("/healthz", responses={200: answer("The process is alive.", as_json(Health))})
+async def get_health() -> Response:
+    return json_response(Health("ok"))
+
+
+@routes.get("/readyz", responses={200: answer("Ready.", as_json(Health)), 503: answer("Draining.", as_json(Error))})
+async def get_readiness(parts: Router) -> Response:
+    """Only draining fails this: an outage is the same for every router, and they answer it better than a proxy."""
+    if parts.draining.is_set():
+        raise Refusal(503, "router_draining", "This router is stopping. Use another.")
+    return json_response(Health("ok"))
+
+
+@metrics_routes.get("/metrics", responses={200: answer("Metrics for Prometheus.", as_text("text/plain"))})
+async def get_metrics() -> Response:
+    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)

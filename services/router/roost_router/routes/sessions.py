@@ -1,0 +1,79 @@
+"""Listing, reading and deleting sessions."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from starlette.responses import Response
+
+from roost.errors import Refusal
+from roost.store.interface import SessionKey
+from roost_router.answers import json_response
+from roost_router.names import Name, Plain
+from roost_router.openapi import answer, as_json, operation
+from roost_router.routes.parameters import (
+    DEFAULT_LIMIT,
+    NO_SESSION,
+    Admin,
+    Limit,
+    Reader,
+    Router,
+    SessionId,
+    no_session,
+    session_row,
+)
+from roost_router.views import SessionPage, SessionView
+
+routes = APIRouter(tags=["Sessions"], default_response_class=Response)
+
+Moment = Annotated[datetime | None, Query(description="RFC 3339, such as `2030-01-31T09:00:00Z`. Exclusive.")]
+
+
+@routes.get("/v1/sessions", **operation("chat or audit", {200: answer("A page, by id.", as_json(SessionPage))}))
+async def list_sessions(
+    parts: Router,
+    caller: Reader,
+    user: Name | None = None,
+    updated_after: Moment = None,
+    updated_before: Moment = None,
+    after: Plain = "",
+    limit: Limit = DEFAULT_LIMIT,
+) -> Response:
+    """The tenant's sessions."""
+    rows = await parts.store.sessions.page(
+        caller.tenant, after, limit + 1, user, _as_ms(updated_after), _as_ms(updated_before)
+    )
+    sessions = [SessionView.of(row) for row in rows[:limit]]
+    return json_response(SessionPage(sessions, sessions[-1].id if sessions else after, len(rows) > limit))
+
+
+@routes.get(
+    "/v1/sessions/{id}",
+    **operation("chat or audit", {200: answer("The session.", as_json(SessionView))}, {404: NO_SESSION}),
+)
+async def get_session(parts: Router, caller: Reader, id: SessionId) -> Response:
+    """One session."""
+    return json_response(SessionView.of(await session_row(parts, caller, id)))
+
+
+@routes.delete(
+    "/v1/sessions/{id}",
+    **operation("admin", {204: answer("Deleted.")}, {404: NO_SESSION, 409: "A run is unfinished or a doubt is open."}),
+)
+async def delete_session(parts: Router, caller: Admin, id: SessionId) -> Response:
+    """Erase a session and its record. The business keys that it claimed stay claimed."""
+    match await parts.store.sessions.delete(SessionKey(caller.tenant, id)):
+        case "missing":
+            raise no_session(id)
+        case "busy":
+            advice = "Cancel the run or answer the decision, then delete it."
+            raise Refusal(409, "session_busy", f"The session has an unfinished run or an open doubt. {advice}")
+    return Response(status_code=204)
+
+
+def _as_ms(moment: datetime | None) -> int | None:
+    """A time with no zone is taken as UTC."""
+    if moment is None:
+        return None
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (aware - datetime.fromtimestamp(0, UTC)) // timedelta(milliseconds=1)

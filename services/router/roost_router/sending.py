@@ -1,0 +1,93 @@
+"""Sending a message. Every turn takes this path, so it is plain ASGI and never parses the worker's answer."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from contextlib import aclosing
+from decimal import Decimal
+from hashlib import blake2b
+from string import punctuation
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Raw
+from starlette import types as asgi
+
+from roost.cluster.keys import Role
+from roost.errors import Refusal
+from roost.kernel.budget import Limits
+from roost.kernel.inputs import Send
+from roost.kernel.values import EMPTY
+from roost.store.interface import SessionKey
+from roost_router.answers import Headers, send_error, send_json
+from roost_router.bodies import parse_body, read_body
+from roost_router.errand import Errand
+from roost_router.names import idempotency_key
+from roost_router.parts import Parts
+from roost_router.requests import NewMessage
+from roost_router.streaming import WhileConnected, send_events
+
+_TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+_EXACT = msgspec.json.Decoder(float_hook=Decimal)
+_CANONICAL = msgspec.json.Encoder(order="sorted", decimal_format="number")
+
+
+async def send_message(
+    parts: Parts, session: str, headers: Mapping[bytes, bytes], receive: asgi.Receive, send: asgi.Send
+) -> None:
+    caller = await parts.access.identify(headers)
+    caller.require(Role.CHAT)
+    given = headers.get(b"idempotency-key")
+    key = secrets.token_hex(16) if given is None else idempotency_key(given)
+    message, metadata = parse_body(await read_body(receive, headers.get(b"content-length")), NewMessage, "metadata")
+    order = _order(message, metadata or EMPTY, key, caller.key_id, trace_of(headers))
+    errand = Errand(SessionKey(caller.tenant, session), order, "settled" if message.wait else "now")
+    try:
+        async with WhileConnected(receive):
+            if message.stream:
+                errand.audit = caller.may(Role.AUDIT)
+                async with aclosing(parts.dispatcher.stream(errand)) as frames:
+                    await anext(frames)
+                    await send_events(send, frames, served_by(errand))
+                return
+            status, body = await parts.dispatcher.ask(errand)
+    except Refusal as refusal:
+        await send_error(send, refusal, [*served_by(errand), *retry_advice(errand, key)])
+    else:
+        await send_json(send, status, body, served_by(errand))
+
+
+def trace_of(headers: Mapping[bytes, bytes]) -> str:
+    """A malformed `traceparent` is dropped, as W3C Trace Context asks."""
+    parent = headers.get(b"traceparent")
+    return parent.decode() if parent and _TRACEPARENT.fullmatch(parent) else ""
+
+
+def served_by(errand: Errand) -> Headers:
+    if errand.worker is None:
+        return []
+    worker = quote(errand.worker, safe=punctuation).encode()
+    return [(b"roost-worker", worker), (b"roost-cache", b"hit" if errand.cache == "hit" else b"miss")]
+
+
+def retry_advice(errand: Errand, key: str) -> Headers:
+    """A blind retry of a message that may have been accepted would run it twice; one with this key cannot."""
+    return [(b"idempotency-key", key.encode()), (b"x-should-retry", b"false")] if errand.delivered else []
+
+
+def _order(message: NewMessage, metadata: Raw, key: str, key_id: str, trace: str) -> Send:
+    limits = message.budget.model_dump(exclude_none=True) if message.budget else {}
+    asked = (message.content, message.agent, message.user, _EXACT.decode(metadata), limits, message.if_busy)
+    return Send(
+        content=message.content,
+        idempotency_key=key,
+        body_hash=blake2b(_CANONICAL.encode(asked), digest_size=16).hexdigest(),
+        agent=message.agent,
+        user=message.user,
+        key_id=key_id,
+        metadata=metadata,
+        budget=Limits(**limits) if limits else None,
+        if_busy=message.if_busy,
+        stream=message.stream or not message.wait,
+        trace=trace,
+    )

@@ -1,0 +1,74 @@
+"""What the user and the agent said to each other, read from the chain."""
+
+from typing import NamedTuple
+
+from roost.kernel import events as e
+from roost.kernel.chain import Event, root_of, timestamp
+from roost.kernel.lifecycle import Status
+from roost.kernel.values import as_text
+from roost.store.interface import SessionRow, Sessions
+from roost.store.reading import read_report
+from roost_router.views import MessagePage, MessageView
+
+MAX_SCANNED_EVENTS = 5000
+MAX_SCANNED_BYTES = 32 * 2**20
+
+
+class Place(NamedTuple):
+    """After event `seq`, and after the first `lines` lines of the next: a message may bring its history along."""
+
+    seq: int = 0
+    lines: int = 0
+
+    @classmethod
+    def parse(cls, after: str) -> "Place":
+        return cls(*map(int, after.split(":")))
+
+    def as_next(self) -> int | str:
+        return f"{self.seq}:{self.lines}" if self.lines else self.seq
+
+
+async def read_messages(sessions: Sessions, row: SessionRow, after: Place, limit: int) -> MessagePage:
+    """A page that costs a bounded scan, so it may be short, or even empty, while there is more."""
+    transcript = _Transcript(sessions, row)
+    messages: list[MessageView] = []
+    place, scanned_bytes = after, 0
+    until = min(row.version, after.seq + MAX_SCANNED_EVENTS)
+    while place.seq < until and scanned_bytes < MAX_SCANNED_BYTES:
+        if not (events := await sessions.read(row.key, place.seq, until, min(8 * limit + 8, 1000))):
+            return MessagePage(messages, place.as_next(), more=False)  # The session has just been deleted.
+        for event in events:
+            for line in (await transcript.lines(event))[place.lines :]:
+                if len(messages) == limit:
+                    return MessagePage(messages, place.as_next(), more=True)
+                messages.append(MessageView(event.seq, event.run, timestamp(event.at_ms), line.role, line.content))
+                place = Place(place.seq, place.lines + 1)
+            place = Place(event.seq)
+            scanned_bytes += len(event.data)
+    return MessagePage(messages, place.as_next(), more=place.seq < row.version)
+
+
+class _Transcript:
+    def __init__(self, sessions: Sessions, row: SessionRow) -> None:
+        self._sessions, self._row = sessions, row
+        self._reply: Event | None = None
+
+    async def lines(self, event: Event) -> tuple[e.Line, ...]:
+        if event.run != root_of(event.run):
+            return ()
+        if event.kind == e.ModelReplied.kind:
+            self._reply = event
+        elif event.kind in (e.MessageAccepted.kind, e.RunFinished.kind):
+            match body := e.decode(event):
+                case e.MessageAccepted():
+                    return (*body.history, e.Line("user", body.content))
+                case e.RunFinished(status=Status.COMPLETED):
+                    return (e.Line("assistant", as_text(body.output) if body.typed else await self._text(event)),)
+        return ()
+
+    async def _text(self, finish: Event) -> str:
+        if self._reply and self._reply.run == finish.run and isinstance(reply := e.decode(self._reply), e.ModelReplied):
+            return reply.text
+        # The reply came before this page.
+        report = await read_report(self._sessions, self._row.key, self._row.agent, finish.run, finish.seq)
+        return as_text(report.view().output) if report else ""
