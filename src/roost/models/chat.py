@@ -1,6 +1,5 @@
 """OpenAI's Chat Completions format, as OpenAI and the many servers that copy it speak it."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -21,9 +20,6 @@ _REASONING_TEXT = ("reasoning_content", "reasoning")
 _SIGNED_REASONING = ("reasoning_details", "thinking_blocks")
 _SIGNATURES = ("extra_content", "thought_signature", "provider_specific_fields")
 _FAILED = ("error", "abort", "network_error", "insufficient_system_resource")
-
-# Other servers enforce `response_format` with a grammar, which leaves the model no way to call a tool.
-_CALLS_TOOLS_UNDER_A_SCHEMA = re.compile(r"(ft:)?(gpt-\d|o\d)")
 
 
 def render(setup: ModelSetup, prompt: Prompt) -> bytes:
@@ -49,7 +45,7 @@ def _head(head: Head) -> tuple[bytes, list[bytes], Json]:
             {"type": "function", "function": {"name": name, "description": text, "parameters": Raw(parameters)}}
             for name, text, parameters in head.tools
         ]
-    if (schema := head.object_schema) and (not head.tools or _CALLS_TOOLS_UNDER_A_SCHEMA.match(head.name)):
+    if schema := head.openai_schema:
         fields["response_format"] = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
     per_call = (*wire.OUTPUT_LIMITS, "tool_choice", "stream_options")
     fields |= {name: value for name, value in settings.items() if name not in per_call}
@@ -230,7 +226,7 @@ CHAT = Format(
         Quirk("short_call_ids", b'"tool_call_id":', r"tool.call.id|tool_use.*\bids?\b", "length of 9|unique|duplicate"),
         Quirk(wire.NO_ECHO, b'"reasoning_content":', "reasoning_content"),
         Quirk(wire.NO_ECHO, b'"reasoning":"', r"messages.*\breasoning\b"),
-        Quirk(wire.NO_ECHO, b'signature":', "signature", "invalid|corrupt|not valid"),
+        Quirk(wire.STALE_ECHO, b'signature":', "signature", r"invalid .?(thought.)?signature|corrupt|not valid"),
     ),
     render=render,
     draft=ChatDraft,

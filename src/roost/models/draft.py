@@ -65,6 +65,10 @@ class Draft(ABC):
     def results(self) -> tuple[list[DraftCall], Usage | None, object]:
         """The calls, the usage, and the data of the echo, which is empty when there is nothing to send back."""
 
+    @property
+    def said(self) -> str:
+        return "".join(self._text)
+
     def take_whole(self, data: bytes) -> None:
         self.read_whole(_checked(load(data)))
         self.finish = self.finish or "stop"
@@ -101,7 +105,7 @@ class Draft(ABC):
         if self._half:
             self._emit(clean(self._half))
         calls, usage, echo = self.results()
-        text = "".join(self._text)
+        text = self.said
         if self.refused:
             return Reply(text, finish="refusal", usage=usage)
         finished = tuple(call.finished() for call in calls)

@@ -37,6 +37,7 @@ _STATUS_BY_TYPE = {
     "not_found_error": 404,
     "invalid_request": 400,
     "invalid_prompt": 400,
+    "_policy": 400,
 }
 
 

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 from roost.kernel.events import ModelSetup
 from roost.kernel.specs import Prompt
+from roost.models.anthropic import ANTHROPIC
 from roost.models.chat import CHAT
+from roost.models.responses import RESPONSES
 from roost.models.wire import Format
 
-FORMATS: Mapping[str, Format] = {"openai": CHAT}
+FORMATS: Mapping[str, Format] = {"openai": CHAT, "openai-responses": RESPONSES, "anthropic": ANTHROPIC}
 
 
 def render(setup: ModelSetup, prompt: Prompt) -> bytes:

@@ -7,9 +7,11 @@ import time
 from roost.kernel.specs import Failure
 from roost.models.draft import ServerError
 from roost.models.failures import is_about_context, words
-from roost.models.wire import NO_ECHO, Quirk
+from roost.models.wire import NO_ECHO, STALE_ECHO, Quirk, stale_quirk
 
-# A refused echo may be one session's trouble, so the others soon get their reasoning back.
+# A stale echo is one session's trouble, but every request records the quirks: so these are few, and pass.
+_STALE_SECONDS = 900
+_MAX_STALE = 16
 _NO_ECHO_SECONDS = 60
 
 _ASKED = re.compile(rb'"max_(?:completion_|output_)?tokens":(\d+)')
@@ -35,7 +37,7 @@ class Lessons:
 
     def learn(self, error: ServerError, body: bytes) -> Failure | None:
         """Judge by the request that was sent, since another call may have learnt the same in the meantime."""
-        if error.status not in (400, 422, 500, 501):
+        if error.status not in (400, 404, 422, 500, 501):
             return None
         said = words(error)
         if limit := _lower_limit(said, body):
@@ -45,9 +47,17 @@ class Lessons:
             return None
         for quirk in self._known:
             if quirk.sent in body and all(re.search(part, said, re.I) for part in (quirk.about, quirk.because)):
-                self._until[quirk.name] = time.monotonic() + _NO_ECHO_SECONDS if quirk.name == NO_ECHO else math.inf
-                return _again(f"refused a part of the request. The next one is adapted ({quirk.name})")
+                name, seconds = self._for_stale_echo(body) if quirk.name == STALE_ECHO else (quirk.name, math.inf)
+                self._until = {kept: self._until[kept] for kept in self.quirks} | {name: time.monotonic() + seconds}
+                return _again(f"refused a part of the request. The next one is adapted ({name})")
         return None
+
+    def _for_stale_echo(self, body: bytes) -> tuple[str, float]:
+        """Void that session's echoes alone. If that has failed, or many are stale, void all of them for a while."""
+        name, stale = stale_quirk(body), [quirk for quirk in self.quirks if quirk.startswith(STALE_ECHO)]
+        if name is None or name in stale or len(stale) >= _MAX_STALE:
+            return NO_ECHO, _NO_ECHO_SECONDS
+        return name, _STALE_SECONDS
 
 
 def _lower_limit(said: str, body: bytes) -> int | None:

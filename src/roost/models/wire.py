@@ -1,6 +1,8 @@
 """What the wire formats share: their description, and the pieces from which a request is joined."""
 
 import hashlib
+import itertools
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,6 +17,8 @@ from roost.models.text import load
 
 OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 NO_ECHO = "no_echo"
+STALE_ECHO = "stale_echo:"
+"""With a signature's mark after it, this voids the echo that ends in that signature, and all before it."""
 NO_OUTPUT_FORMAT = "no_output_format"
 
 UNKNOWN_FIELD = (
@@ -22,6 +26,7 @@ UNKNOWN_FIELD = (
     "not permitted|not allowed|extra_forbidden|additional properties"
 )
 
+_OPENAIS_OWN = re.compile(r"(ft:)?(gpt-\d|o\d)")
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -96,6 +101,11 @@ class Head(NamedTuple):
         fits = isinstance(schema, dict) and schema.get("type") == "object" and schema.get("properties")
         return schema if fits and NO_OUTPUT_FORMAT not in self.quirks else None
 
+    @property
+    def openai_schema(self) -> Json | None:
+        """Other servers than OpenAI's enforce a schema with a grammar, which leaves no way to call a tool."""
+        return self.object_schema if not self.tools or _OPENAIS_OWN.match(self.name) else None
+
     def own_settings(self) -> Json:
         settings: Json = load(self.settings)
         about_tools = () if self.tools else ("tool_choice", "parallel_tool_calls")
@@ -106,9 +116,9 @@ def encoded(
     setup: ModelSetup, prompt: Prompt, encoder: Callable[[Message, Style], bytes], *, new_ids: bool | None = None
 ) -> list[bytes]:
     """Each message's bytes. Unless `new_ids` decides, calls get new ids when an earlier reply has used theirs."""
-    styles = _styles(setup.id, NO_ECHO not in prompt.quirks)
-    fresh_from = prompt.fresh_from
-    plain = styles[bool(new_ids)][True]
+    styles = _styles(setup.id)
+    fresh_from, echo_from = prompt.fresh_from, _echo_from(prompt)
+    plain = styles[True, True, bool(new_ids)]
     seen: set[str] = set()
     style, wires = plain, []
     for message in prompt.messages:
@@ -119,7 +129,7 @@ def encoded(
                 for call in message.calls:
                     seen.add(call.id)
                 renamed = len(seen) - before < len(message.calls)
-            style = styles[renamed][message.seq >= fresh_from]
+            style = styles[message.seq >= echo_from, message.seq >= fresh_from, renamed]
         elif message.role != "tool":  # A result keeps the style of the reply before it, and so its ids.
             style = plain
         if message.wire_for is not style:
@@ -172,10 +182,29 @@ def bearer(key: str) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
 
 
+def stale_quirk(data: bytes) -> str | None:
+    """The quirk that voids the last signature in a request or an echo."""
+    at = max(data.rfind(b'signature":"'), data.rfind(b'"encrypted_content":"'))
+    if at < 0:
+        return None
+    start = data.index(b':"', at) + 2
+    return STALE_ECHO + hashlib.sha256(data[start : data.index(b'"', start)]).hexdigest()[:12]
+
+
+def _echo_from(prompt: Prompt) -> float:
+    if NO_ECHO in prompt.quirks:
+        return math.inf
+    if any(quirk.startswith(STALE_ECHO) for quirk in prompt.quirks):
+        for message in reversed(prompt.messages):
+            if message.echo and stale_quirk(bytes(message.echo.data)) in prompt.quirks:
+                return message.seq + 1
+    return 0
+
+
 def _declared(tools: tuple[ToolSchema, ...]) -> tuple[tuple[str, str, bytes], ...]:
     return tuple([(tool.name, tool.description, bytes(tool.parameters)) for tool in tools])
 
 
 @lru_cache(maxsize=1024)
-def _styles(model: str, echo: bool) -> list[list[Style]]:
-    return [[Style(model, echo, fresh, new_ids) for fresh in (False, True)] for new_ids in (False, True)]
+def _styles(model: str) -> dict[tuple[bool, ...], Style]:
+    return {flags: Style(model, *flags) for flags in itertools.product((False, True), repeat=3)}

@@ -1,0 +1,153 @@
+"""OpenAI's Responses format, used without state: nothing is stored there, and reasoning comes back encrypted."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from msgspec import Raw
+
+from roost.kernel.events import ModelSetup, Usage
+from roost.kernel.specs import Message, Prompt
+from roost.kernel.values import clean, encode
+from roost.models import wire
+from roost.models.draft import Draft, DraftCall, Json, ServerError, count, usage_of
+from roost.models.text import as_arguments, valid_arguments
+from roost.models.wire import Format, Head, Quirk, Style
+
+_MIN_OUTPUT_TOKENS = 16  # The API refuses less. A reservation's estimate of the input has this much to spare.
+_ENCRYPTED = "reasoning.encrypted_content"
+
+
+def render(setup: ModelSetup, prompt: Prompt) -> bytes:
+    opening, settings = _head(Head.of(setup, prompt))
+    items = wire.encoded(setup, prompt, _items)
+    tail: Json = {"max_output_tokens": max(prompt.max_output_tokens, _MIN_OUTPUT_TOKENS)}
+    if prompt.tools:
+        tail["tool_choice"] = settings.get("tool_choice") if prompt.may_call else "none"
+    if prompt.stream:
+        tail["stream"] = True
+    return b"".join((opening, b",".join(filter(None, items)), b"],", wire.members(tail), b"}"))
+
+
+@lru_cache(maxsize=256)
+def _head(head: Head) -> tuple[bytes, Json]:
+    settings = head.own_settings()
+    tools = [
+        # Left to itself, this API makes every optional argument a required one.
+        {"type": "function", "name": name, "description": text, "parameters": Raw(parameters), "strict": False}
+        for name, text, parameters in head.tools
+    ]
+    fields: Json = {"model": head.name, "tools": tools or None, "instructions": head.system or None}
+    fields |= {name: value for name, value in settings.items() if name not in (*wire.OUTPUT_LIMITS, "tool_choice")}
+    fields["store"] = False
+    if "no_encrypted_reasoning" not in head.quirks and not head.name.startswith(("gpt-3", "gpt-4")):
+        fields["include"] = list(dict.fromkeys([*(settings.get("include") or ()), _ENCRYPTED]))
+    if schema := head.openai_schema:
+        answer = {"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": False}}
+        fields["text"] = answer | (settings.get("text") or {})
+    return b'{%b,"input":[' % wire.members(fields), settings
+
+
+def _items(message: Message, style: Style) -> bytes:
+    """No item but reasoning has its `id`, which the server would look for in a store that holds nothing."""
+
+    def call_id(given: str) -> str:
+        return wire.call_id(message, given, keep=not style.new_ids and wire.is_name(given))
+
+    if message.role == "user":
+        return encode({"role": "user", "content": message.text})
+    if message.role == "tool":
+        return encode({"type": "function_call_output", "call_id": call_id(message.call_id), "output": message.text})
+    items = []
+    for kind, part, fields in wire.in_order(message, style.echo_of(message)):
+        if kind == "echo":
+            items.append(fields)
+        elif kind == "call":
+            name, arguments = wire.tool_name(part.name), valid_arguments(part.arguments)
+            items.append({"type": "function_call", "call_id": call_id(part.id), "name": name, "arguments": arguments})
+        elif part:
+            items.append({"type": "message", "role": "assistant", "content": part} | fields)
+    while items and items[-1]["type"] == "reasoning":  # It is refused without the item that it led to.
+        items.pop()
+    return encode(items)[1:-1]
+
+
+class ResponsesDraft(Draft):
+    def __init__(self, model: str, on_text: Callable[[str], None]) -> None:
+        super().__init__(model, on_text)
+        self._items: list[Json] = []
+        self._usage: Usage | None = None
+
+    def read_whole(self, body: Json) -> None:
+        if "output" not in body or body.get("status") in ("queued", "in_progress", "cancelled"):
+            raise EOFError
+        self._read_end(body, body.get("status"))
+
+    def read_event(self, event: Json) -> None:
+        match kind := event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                self.refused |= kind == "response.refusal.delta"
+                self.say(event["delta"])
+            case "response.output_item.done":
+                self.size += len(encode(event["item"]))
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self._read_end(event["response"], event["response"].get("status") or kind.removeprefix("response."))
+                self.done()
+
+    def results(self) -> tuple[list[DraftCall], Usage | None, object]:
+        calls: list[DraftCall] = []
+        layout: list[Json] = []
+        for item in self._items:
+            if item["type"] == "message":
+                phase = {"fields": {"phase": item["phase"]}} if item.get("phase") else {}
+                layout.append({"text": len(_text_of(item))} | phase)
+            elif item["type"] == "function_call":
+                layout.append({"call": len(calls)})
+                calls.append(DraftCall(item["name"], item.get("call_id") or "", [as_arguments(item.get("arguments"))]))
+            elif item["type"] == "reasoning" and (item.get("encrypted_content") or item.get("content")):
+                layout.append({"fields": {name: value for name, value in item.items() if value is not None}})
+        return calls, self._usage, layout if any("fields" in entry for entry in layout) else None
+
+    def _read_end(self, response: Json, status: object) -> None:
+        if status == "failed" or response.get("error"):
+            raise ServerError({"error": response.get("error")})
+        self._items = response.get("output") or self._items
+        messages = [item for item in self._items if item["type"] == "message"]
+        text, said = "".join(map(_text_of, messages)), self.said
+        if text.startswith(said):  # Some servers stream none of it.
+            self.say(text[len(said) :])
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        refusal = any(part["type"] == "refusal" for item in messages for part in item.get("content") or ())
+        self.refused |= refusal or reason == "content_filter"
+        self.finish = "length" if status == "incomplete" else "stop"
+        counts = response.get("usage") or {}
+        details = counts.get("input_tokens_details")
+        cached, written = count(details, "cached_tokens"), count(details, "cache_write_tokens")
+        self._usage = usage_of(count(counts, "input_tokens"), count(counts, "output_tokens"), cached, written)
+
+
+def _text_of(message: Json) -> str:
+    return clean("".join(part.get("text") or part.get("refusal") or "" for part in message.get("content") or ()))
+
+
+RESPONSES = Format(
+    vendor="openai",
+    base_url="https://api.openai.com/v1",
+    path="/responses",
+    headers=wire.bearer,
+    reserved=frozenset(
+        {"model", "input", "instructions", "tools", "stream", "background", "conversation", "previous_response_id"}
+    ),
+    quirks=(
+        Quirk(
+            wire.STALE_ECHO,
+            b'"type":"reasoning"',
+            r"encrypted.content|\brs_",
+            "invalid_encrypted|could not be|not found|required",
+        ),
+        Quirk("no_encrypted_reasoning", _ENCRYPTED.encode(), r"encrypted.content|\binclude\b"),
+        Quirk(wire.NO_OUTPUT_FORMAT, b'"json_schema","name":"answer"', r"text\.format|response.format|json.schema", ""),
+    ),
+    render=render,
+    draft=ResponsesDraft,
+)
