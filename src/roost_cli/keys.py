@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-app = typer.Typer(help="Create, list and revoke API keys, in the database at ROOST_DATABASE_URL.", no_args_is_help=True)
+app = typer.Typer(help="Create, list and revoke API keys at ROOST_DATABASE_URL.", no_args_is_help=True)
 
 
 @app.command()
@@ -91,7 +91,7 @@ def _with_keys(act: "Callable[[Keys], Awaitable[T]]") -> T:
     from roost.cluster.settings import Settings
 
     async def connected() -> T:
-        async with connected_store(Settings(database_pool_size=1, database_wait_seconds=0)) as store:
+        async with connected_store(Settings.load(database_pool_size=1, database_wait_seconds=0)) as store:
             return await act(store.keys)
 
     return asyncio.run(connected())

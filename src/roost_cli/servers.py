@@ -12,7 +12,7 @@ MetricsPort = Annotated[int | None, typer.Option(help="Serve /metrics on this po
 
 
 def migrate() -> None:
-    """Create or upgrade the schema in the database at ROOST_DATABASE_URL."""
+    """Create or upgrade the schema at ROOST_DATABASE_URL."""
     import asyncio
 
     from roost.cluster import logs
@@ -20,7 +20,7 @@ def migrate() -> None:
     from roost.cluster.settings import Settings
     from roost.store import postgres
 
-    settings = Settings()
+    settings = Settings.load()
     logs.configure(settings)
     wait_seconds = settings.database_wait_seconds
     applied = asyncio.run(wait_for_database(lambda: postgres.migrate(settings.database_url), wait_seconds))
@@ -42,7 +42,7 @@ def router(
     from roost.cluster import logs
     from roost.cluster.settings import RouterSettings
 
-    settings = RouterSettings(
+    settings = RouterSettings.load(
         listen_host=host,
         listen_port=port,
         no_auth=no_auth or None,
@@ -74,7 +74,7 @@ def worker(
     from roost.cluster import logs
     from roost.cluster.settings import WorkerSettings
 
-    settings = WorkerSettings(
+    settings = WorkerSettings.load(
         listen_host=host,
         listen_port=port,
         name=name,

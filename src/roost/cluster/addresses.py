@@ -55,7 +55,7 @@ def reachable_host(listen_host: str, database_url: str) -> str:
         found, kind, *_, address = socket.getaddrinfo(database, 5432, family, socket.SOCK_DGRAM)[0]
         with socket.socket(found, kind) as route:
             route.connect(address)  # For a datagram socket this only chooses a route, and sends nothing.
-            if _is_routable(host := route.getsockname()[0]):
+            if _is_routable(host := str(route.getsockname()[0])):
                 return host
     return "::1" if ":" in listen_host else "127.0.0.1"
 

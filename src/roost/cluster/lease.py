@@ -42,6 +42,8 @@ class Lease:
         self.name, self.url, self.agents = name, url, tuple(agents)
         self.store_up = True
         """Whether the last renewal worked."""
+        self.lapses = 0
+        """Renewals that came when it was no longer held. Ownership proved before one must be proved again."""
         self._workers, self._notices = workers, notices
         self._seconds, self._interval_seconds = lease_seconds, lease_seconds / _RENEWALS_PER_LEASE
         self._state: Literal["active", "draining"] = "active"
@@ -146,6 +148,8 @@ class Lease:
             await workers.renew(row, round(self._seconds * 1000))
         finally:
             self._in_flight.discard(renewal)
+        if self._term is not None and not self.held():
+            self.lapses += 1
         self._term = clock, sent + self._seconds * _TRUSTED_PART
         if not self.store_up:
             log.info("The lease is being renewed again.")

@@ -37,7 +37,8 @@ class Settings(BaseSettings):
 
     database_url: str = Field(repr=False)
     database_pool_size: int = Field(default=10, ge=1, le=1000)
-    database_pooler: bool = False
+    database_pooler: bool | None = None
+    """Whether a pooler such as PgBouncer is in between. None finds that out."""
     database_wait_seconds: Seconds = 30
     redis_url: str | None = Field(default=None, repr=False)
     log_format: Literal["json", "text"] = Field(default_factory=lambda: "text" if sys.stderr.isatty() else "json")
@@ -49,6 +50,12 @@ class Settings(BaseSettings):
         except ValidationError as invalid:
             # Without its cause, whose text holds every value that was given.
             raise SetupError("invalid_setting", " ".join(map(_explain, invalid.errors()))) from None
+
+    @classmethod
+    def load(cls, **flags: object) -> Self:
+        """The same as calling the class, for type checkers, which do not know that variables fill the gaps."""
+        given: dict[str, Any] = flags
+        return cls(**given)
 
     @model_validator(mode="before")
     @classmethod
