@@ -44,7 +44,8 @@ _READ = f"""
 # The row is updated even when nothing changes, so that the loser of a race is told of the winner.
 _RENEWALS = f"CASE WHEN owner = $4 THEN {REFUSED_AFTER_RENEWALS} ELSE {RENEWALS_PER_LEASE} END"
 _TAKE = f"""
-    WITH lapsed AS (SELECT owner FROM roost_sessions WHERE {_KEY} AND owner <> $3 AND {yields("owner", "$3", _RENEWALS)})
+    WITH lapsed AS (
+        SELECT owner FROM roost_sessions WHERE {_KEY} AND owner <> $3 AND {yields("owner", "$3", _RENEWALS)})
     UPDATE roost_sessions
     SET owner = CASE WHEN owner IS NULL OR owner = (TABLE lapsed) THEN $3 ELSE owner END,
         takeovers = CASE WHEN owner = (TABLE lapsed) THEN takeovers + 1 ELSE takeovers END
