@@ -147,6 +147,8 @@ class MessageAccepted(Body, frozen=True):
     tools: bool = True
     rewind: int | None = None
     """When the run starts, the model stops seeing the messages from this position on."""
+    rewind_keep: int = 0
+    """But for this many of those that entered at that very position."""
     history: tuple[Line, ...] = ()
     """What the model sees before this message, after any rewind."""
     trace: str = ""
@@ -213,6 +215,8 @@ class LoopPrompted(Body, frozen=True):
     kind = "loop.prompted"
     text: str = ""
     note: str = ""
+    tools: bool = True
+    quiet: bool = False
 
 
 class ModelRequested(Body, frozen=True):
@@ -231,9 +235,10 @@ class ModelRequested(Body, frozen=True):
     quirks: tuple[str, ...] = ()
     attempt: int = 1
     fallback: int = 0
-    compact_before: int | None = None
-    """Set for a compaction: the call summarises the messages before this position."""
+    compact_keep: int = 0
+    """Set for a compaction: the call summarises all but this many of the latest messages."""
     compact_chars: int = 0
+    """How much of their text the call is given."""
 
 
 class ModelReplied(Body, frozen=True):
@@ -258,13 +263,13 @@ class ModelFailed(Body, frozen=True):
 
 
 class ContextCompacted(Body, frozen=True):
-    """The reply to a compaction: from here on the model sees `summary` for the messages before `before`."""
+    """The reply to a compaction: from here on the model sees `summary` and the latest `keep` messages."""
 
     kind = "context.compacted"
     cause: int
     usage: Usage
     summary: str
-    before: int
+    keep: int
     cost_usd: float | None = None
 
 
@@ -282,6 +287,7 @@ class ToolCleared(Body, frozen=True):
 
     kind = "tool.cleared"
     call: str
+    arguments: Raw
     grant: str = ""
     approved_by: str | None = None
 
@@ -297,6 +303,7 @@ class ToolStarted(Body, frozen=True):
     timeout_at_ms: int
     attempt: int = 1
     business_key: str | None = None
+    program: bool = False
 
 
 class ToolWithdrawn(Body, frozen=True):

@@ -152,6 +152,8 @@ class Claim(Struct, frozen=True):
 class Moment(Struct, frozen=True):
     """All that the kernel may know of the world outside the chain."""
 
+    session: tuple[str, str]
+    """The tenant and the session's id."""
     now_ms: int
     seed: bytes
     """Fresh random bytes, from which salts and ids are drawn."""

@@ -27,7 +27,7 @@ class Message(Struct, gc=False):
     failed: bool = False
     echo: Echo | None = None
     source: int = 0
-    """For what a caller said or brought: the position of the event that holds the text."""
+    """For what a caller said or brought: the position of the event that holds the text. Negative for a notice."""
     wire: bytes = b""
     """The adapter's cache of this message as it is sent, so that each is encoded once."""
     wire_for: object = None

@@ -1,0 +1,81 @@
+"""Messages and cancels: what a session does with a caller's input, busy or not."""
+
+from roost.errors import Refusal
+from roost.kernel import events as e
+from roost.kernel.chain import FORMAT
+from roost.kernel.draft import Draft
+from roost.kernel.ending import stop
+from roost.kernel.history import Edit, align
+from roost.kernel.inputs import Cancel, Send
+from roost.kernel.lifecycle import Status
+
+MAX_QUEUED = 100
+MAX_QUEUED_CHARS = 32 * 2**20
+
+
+def accept(draft: Draft, send: Send) -> None:
+    state, agent = draft.state, draft.agent.config.agent
+    if state.version == 0:
+        tenant, session = draft.moment.session
+        draft.emit("", e.SessionCreated(FORMAT, tenant, session, draft.new_id(32), agent, send.user))
+    _check(draft, send)
+    steer = send.if_busy == "steer" and state.live is not None and state.live.stopping is None
+    if send.if_busy == "interrupt" and state.live:
+        stop(draft, Status.CANCELLED, e.Reason("interrupted", "A newer message interrupted the run."), send.key_id)
+    draft.run = draft.live.runs[0].id if steer else f"r{state.version + 1}-{draft.new_id(10)}"
+    edit = align(state.window, send.history) if send.history and not steer else Edit()
+    draft.emit(
+        draft.run,
+        e.MessageAccepted(
+            content=send.content,
+            key_id=send.key_id,
+            metadata=send.metadata,
+            budget=send.budget,
+            steer=steer,
+            stream=send.stream,
+            tools=send.tools,
+            rewind=edit.rewind,
+            rewind_keep=edit.keep,
+            history=edit.lines,
+            trace=send.trace,
+        ),
+    )
+
+
+def cancel(draft: Draft, order: Cancel) -> None:
+    run = draft.state.next_run
+    draft.run = order.run or run
+    if draft.run is None:
+        raise Refusal(409, "no_live_run", "The session has no live run, so there is nothing to cancel.")
+    if draft.run != run:
+        return  # It has ended by itself since the caller looked.
+    if draft.state.live is None:
+        draft.emit(run, e.RunStarted(draft.moment.worker, draft.moment.lease))
+    stop(draft, Status.CANCELLED, e.Reason("cancelled", "The run was cancelled."), order.key_id)
+
+
+def _check(draft: Draft, send: Send) -> None:
+    state, window = draft.state, draft.state.window
+    if send.agent not in (None, state.agent):
+        raise Refusal(
+            409,
+            "agent_mismatch",
+            f"This session belongs to agent {state.agent!r}. Leave `agent` out, or use a new session id.",
+        )
+    if send.user not in (None, state.user):
+        raise Refusal(
+            409,
+            "user_mismatch",
+            "A session's `user` is fixed by its first message. Use a new session id for this user.",
+        )
+    if send.if_busy == "reject" and state.next_run:
+        raise Refusal(409, "session_busy", f"Run {state.next_run} has not ended. Wait for it, or change `if_busy`.")
+    if window.held or window.unread:
+        sizes = [len(held.content) + len(held.metadata) for _, _, held in window.held]
+        sizes += [len(message.text) for message in window.unread if message.source > 0]
+        if len(sizes) >= MAX_QUEUED or sum(sizes) > MAX_QUEUED_CHARS:
+            raise Refusal(
+                429,
+                "queue_full",
+                f"The session's queue is full, at {len(sizes)} messages. Wait for some of them to run.",
+            )

@@ -1,0 +1,150 @@
+"""One step in the making: the state so far, and the events and commands that will leave with it."""
+
+from hashlib import sha256
+
+from msgspec import Raw
+
+from roost.errors import BrokenInvariant, Refusal
+from roost.kernel import events as e
+from roost.kernel.budget import Budget
+from roost.kernel.chain import SALT_BYTES, Event, seal
+from roost.kernel.fold import apply
+from roost.kernel.inputs import Abort, Claim, Command, Moment, Subject
+from roost.kernel.specs import AgentSpec, ToolSpec
+from roost.kernel.state import Call, Live, Run, Session
+from roost.kernel.values import encode, raw
+from roost.kernel.window import Window
+
+
+class Draft:
+    def __init__(self, state: Session, agent: AgentSpec, moment: Moment) -> None:
+        self.state = state.fork()
+        self.agent = agent
+        self.moment = moment
+        self.now_ms = moment.now_ms
+        self.running = set(moment.running)
+        self.events: list[Event] = []
+        self.bodies: list[e.Body] = []
+        self.commands: list[Command] = []
+        self.claims: dict[tuple[str, str], Claim | None] = {}
+        """Changes to business keys, by tool and key. None frees one."""
+        self.wake_ms: int | None = None
+        self.run: str | None = None
+        """The run that an order was about."""
+        self.refusal: Refusal | None = None
+        self.wants_handover = False
+        self.validated: dict[str, Raw] = {}
+        """Arguments by call, so that a step validates them once and sees one value."""
+        self.faults: list[BaseException] = []
+        """What the app's pure code raised. The chain holds only the type, so the caller should log these."""
+
+    def emit(self, run: str, body: e.Body) -> None:
+        state = self.state
+        seq = state.version + 1
+        event = seal(state.head, seq, body.kind, run, self.now_ms, encode(body), self.random(b"%d" % seq)[:SALT_BYTES])
+        # What is folded is what was stored, so no worker's state can differ from the chain's.
+        stored = e.decode(event)
+        apply(state, event, stored)
+        self.events.append(event)
+        self.bodies.append(stored)
+
+    def random(self, purpose: bytes) -> bytes:
+        return sha256(self.moment.seed + purpose).digest()
+
+    def new_id(self, digits: int) -> str:
+        return self.random(b"id %d" % self.state.version).hex()[:digits]
+
+    def new_decision_id(self) -> str:
+        """Ids sort by time, so an inbox lists the oldest first."""
+        return f"d{self.now_ms:011x}{self.state.version % 0x10000:04x}-{self.new_id(12)}"
+
+    def command(self, command: Command) -> None:
+        if command.task not in self.running:
+            self.running.add(command.task)
+            self.commands.append(command)
+
+    def abort(self, task: str) -> None:
+        if task not in self.running:
+            return
+        self.running.remove(task)
+        unsent = [command for command in self.commands if command.task == task]
+        if unsent:
+            self.commands.remove(unsent[0])
+        else:
+            self.commands.append(Abort(task))
+
+    def wake_at(self, at_ms: int) -> None:
+        self.wake_ms = at_ms if self.wake_ms is None else min(self.wake_ms, at_ms)
+
+    def is_past(self, at_ms: int) -> bool:
+        """Whether that time has come. If not, the session is woken when it does."""
+        if self.now_ms < at_ms:
+            self.wake_at(at_ms)
+        return self.now_ms >= at_ms
+
+    def finish_call(self, run: Run, call: Call, outcome: e.Outcome, result: Raw | str) -> None:
+        """Give a call its one result."""
+        value = raw(result) if isinstance(result, str) else result
+        tool = self.tool_of(run, call)
+        if not call.attempts and not call.doubt and call.arguments is not None and tool:
+            # No start has said what this call was, and the run's list of effects needs to know.
+            self.emit(run.id, e.ToolFinished(call.id, outcome, value, call.asked.name, call.arguments, tool.effect))
+        else:
+            self.emit(run.id, e.ToolFinished(call.id, outcome, value))
+
+    @property
+    def draining(self) -> bool:
+        return self.moment.stop_at_ms is not None
+
+    @property
+    def live(self) -> Live:
+        if self.state.live is None:
+            raise BrokenInvariant("no run is live")
+        return self.state.live
+
+    @property
+    def budget(self) -> Budget:
+        limits, budget = self.live.message.budget, self.agent.config.budget
+        return limits.lower(budget) if limits else budget
+
+    @property
+    def deadline_ms(self) -> int:
+        live = self.live
+        return live.ticked_ms + round(self.budget.seconds * 1000) - live.active_ms
+
+    def window_of(self, run: Run) -> Window:
+        return run.window or self.state.window
+
+    def agent_at(self, path: tuple[str, ...]) -> AgentSpec | None:
+        """None when a deploy has taken the sub-agent away."""
+        agent = self.agent
+        for name in path:
+            if name not in agent.agents:
+                return None
+            agent = agent.agents[name]
+        return agent
+
+    def tool_at(self, path: tuple[str, ...], program: str, name: str) -> ToolSpec | None:
+        agent = self.agent_at(path)
+        if agent is None:
+            return None
+        return (agent.programs.get(program, {}) if program else agent.tools).get(name)
+
+    def tool_of(self, run: Run, call: Call) -> ToolSpec | None:
+        return self.tool_at(run.agents, _program_of(run, call), call.asked.name)
+
+    def subject(self, run: Run, call: Call, arguments: Raw) -> Subject:
+        metadata, program = self.live.message.metadata, _program_of(run, call)
+        return Subject(run.agents, run.id, metadata, program, call.asked.name, arguments, call.key, call.approved_by)
+
+    def open_call(self, call_id: str) -> tuple[Run, Call] | None:
+        """The live call with this id, unless it has had its result."""
+        for run in self.state.live.runs if self.state.live else ():
+            if (call := run.call(call_id)) and call.outcome is None:
+                return run, call
+        return None
+
+
+def _program_of(run: Run, call: Call) -> str:
+    parent = run.call(call.parent) if call.parent else None
+    return parent.asked.name if parent else ""

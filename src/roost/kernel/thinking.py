@@ -1,0 +1,180 @@
+"""Model calls: the budget before each one, and what follows from its reply or its failure."""
+
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from roost.kernel import compaction, tasks
+from roost.kernel import events as e
+from roost.kernel.budget import Breach, reserve
+from roost.kernel.draft import Draft
+from roost.kernel.ending import exhaust, fail
+from roost.kernel.fold import CRASH
+from roost.kernel.inputs import ModelAnswered, Rendered, RenderInstructions, RequestModel, Subject
+from roost.kernel.prompts import prompt_for, transcript
+from roost.kernel.specs import CONTEXT_EXCEEDED, AgentSpec, Failure, ModelSpec, Reply
+from roost.kernel.state import Run
+from roost.kernel.values import excerpt
+
+MAX_ATTEMPTS = 4
+FIRST_DELAY_MS = 500
+FALL_BACK_AFTER_MS = 5000
+"""A longer wait than this is not worth it while there is another model to ask."""
+
+_TOO_LONG = "The latest messages alone are too long for the model. Send a shorter one, or use a larger model."
+
+
+def think(draft: Draft, run: Run, agent: AgentSpec) -> None:
+    """Move towards the model call that the run has decided on."""
+    if not draft.is_past(run.retry_at_ms):
+        return
+    if agent.renders_instructions and run.instructions is None:
+        subject = Subject(run.agents, run.id, draft.live.message.metadata)
+        draft.command(RenderInstructions(tasks.instructions(run.id), subject))
+        return
+    if run.window is None and draft.state.window.unread:
+        draft.emit(run.id, e.MessagesRead())
+    message, model, window = draft.live.message, agent.models[run.fallback], draft.window_of(run)
+    quiet = run.window is not None or (run.intent is not None and run.intent.quiet)
+    request = e.ModelRequested(
+        model=model.setup.id,
+        size=0,
+        sha256="",
+        max_output=model.max_output_tokens,
+        tokens=0,
+        tools=message.tools and (run.intent is None or run.intent.tools),
+        stream=message.stream and not quiet,
+        quiet=run.intent is not None and run.intent.quiet,
+        quirks=model.quirks,
+        attempt=run.attempt,
+        fallback=run.fallback,
+    )
+    body = model.render(prompt_for(agent.config, run, window, request))
+    input_tokens = compaction.most_tokens(window, len(body))
+    if (limit := _passed_limit(draft, run, agent, len(body))) and (cut := compaction.plan(window, limit, run.attempt)):
+        output = min(cut.output_tokens, model.max_output_tokens)
+        request = replace(request, max_output=output, tools=True, stream=False, quiet=True)
+        request = replace(request, compact_keep=cut.keep, compact_chars=cut.chars)
+        body = model.render(prompt_for(agent.config, run, window, request))
+        input_tokens = len(body)
+    elif run.overflow:
+        fail(draft, run, CONTEXT_EXCEEDED, _TOO_LONG)
+        return
+    held = reserve(draft.budget, draft.live.spent, input_tokens, request.max_output, model.rates(input_tokens))
+    if isinstance(held, Breach):
+        exhaust(draft, held)
+        return
+    if held.output_tokens < request.max_output:
+        request = replace(request, max_output=held.output_tokens)
+        body = model.render(prompt_for(agent.config, run, window, request))
+    digest = sha256(body).hexdigest()
+    draft.emit(run.id, replace(request, size=len(body), sha256=digest, tokens=held.tokens, cost_usd=held.cost_usd))
+    seq = run.request_seq
+    draft.command(RequestModel(tasks.model(seq), seq, run.id, run.agents, run.fallback, body, request.stream))
+
+
+def rendered(draft: Draft, result: Rendered) -> None:
+    run = draft.state.live.runs[-1] if draft.state.live else None
+    if run is None or run.id != result.run:
+        return
+    if result.error:
+        message = f"The agent's instructions function raised {result.error}; the worker's log has the traceback."
+        fail(draft, run, "instructions_error", message)
+    else:
+        draft.emit(run.id, e.InstructionsRendered(None if result.text == draft.state.instructions else result.text))
+
+
+def lost(draft: Draft, run: Run) -> None:
+    """The call's worker went away. Its usage is lost with it, so its reservation stays spent."""
+    reason = e.Reason(CRASH, "The worker that made this call stopped before it had recorded the reply.")
+    draft.emit(run.id, e.ModelFailed(run.request_seq, reason, then="retry"))
+
+
+def answered(draft: Draft, result: ModelAnswered) -> None:
+    run = draft.state.live.runs[-1] if draft.state.live else None
+    if run is None or run.request is None or run.request_seq != result.request:
+        return
+    if agent := draft.agent_at(run.agents):
+        if isinstance(result.answer, Failure):
+            _failed(draft, run, agent, run.request, result.answer)
+        else:
+            _replied(draft, run, agent.models[run.fallback], run.request, result.answer)
+
+
+def _passed_limit(draft: Draft, run: Run, agent: AgentSpec, size: int) -> int | None:
+    """The limit to compact to, if a request of this size is over one."""
+    window, limit = draft.window_of(run), compaction.limit_of(agent, agent.models[run.fallback])
+    likely = compaction.likely_tokens(window, size)
+    if run.overflow:
+        return min(limit or likely, likely * 2 // 3)
+    if run.compacted:
+        return None
+    if limit and likely > limit:
+        return limit
+    # A window that no run's budget could pay for would end every later run too.
+    whole = draft.agent.config.budget.tokens
+    return whole // 8 if compaction.most_tokens(window, size) >= whole else None
+
+
+def _replied(draft: Draft, run: Run, model: ModelSpec, request: e.ModelRequested, reply: Reply) -> None:
+    usage = reply.usage or _estimate(request, reply)
+    cost, reserved_tokens = model.cost_usd(usage), draft.live.spent.tokens
+    cost = None if cost is None else round(cost, 12)
+    if request.compact_keep:
+        # With no summary, a plain excerpt still lets the session go on.
+        text = reply.text.strip() if reply.finish != "refusal" else ""
+        summary = excerpt(text or transcript(draft.window_of(run), request), max(200, request.compact_chars // 2))
+        draft.emit(run.id, e.ContextCompacted(run.request_seq, usage, summary, request.compact_keep, cost))
+        return
+    calls = _with_ids(reply.calls, run.request_seq) if request.tools and reply.finish != "refusal" else ()
+    echo = reply.echo if len(calls) == len(reply.calls) else None
+    draft.emit(run.id, e.ModelReplied(run.request_seq, usage, reply.text, calls, cost, reply.finish, echo))
+    if reply.finish == "length" and request.max_output < model.max_output_tokens:
+        # The budget lowered this call's output, so what it cut off is no answer.
+        budget = draft.budget
+        by_cost = reserved_tokens < budget.tokens
+        exhaust(draft, Breach("cost_usd", budget.cost_usd or 0) if by_cost else Breach("tokens", budget.tokens))
+    elif reply.finish == "refusal":
+        fail(draft, run, "model_refused", f"The model refused: {excerpt(reply.text, 500) or 'it gave no reason'}")
+    elif not calls and not reply.text.strip():
+        fix = "Raise its max_output_tokens." if reply.finish == "length" else "Send the message again."
+        fail(draft, run, "model_empty_reply", f"The model's reply was empty. {fix}")
+
+
+def _estimate(request: e.ModelRequested, reply: Reply) -> e.Usage:
+    """Usage for a provider that reports none. It stays inside the reservation."""
+    size = len(reply.text.encode()) + sum(len(call.name) + len(call.arguments) for call in reply.calls)
+    input_tokens = min(request.size // compaction.BYTES_PER_TOKEN + 1, request.tokens - request.max_output)
+    return e.Usage(input_tokens, min(size // compaction.BYTES_PER_TOKEN + 1, request.max_output), estimated=True)
+
+
+def _with_ids(calls: tuple[e.ToolCall, ...], request: int) -> tuple[e.ToolCall, ...]:
+    ids = {call.id for call in calls}
+    if len(ids) == len(calls) and "" not in ids:
+        return calls
+    return tuple(replace(call, id=f"call_{request}_{index}") for index, call in enumerate(calls))
+
+
+def _failed(draft: Draft, run: Run, agent: AgentSpec, request: e.ModelRequested, failure: Failure) -> None:
+    too_long = failure.code == CONTEXT_EXCEEDED
+    delay_ms = 0 if too_long else failure.retry_after_ms
+    if delay_ms is None:
+        ceiling = FIRST_DELAY_MS << (run.attempt - 1)
+        delay_ms = ceiling - ceiling * draft.random(b"jitter")[0] // 512
+    has_fallback = run.fallback + 1 < len(agent.models)
+    retry = (
+        (failure.retryable or (too_long and request.compact_keep > 0))
+        and run.attempt < MAX_ATTEMPTS
+        and draft.now_ms + delay_ms < draft.deadline_ms
+        and not (has_fallback and delay_ms > FALL_BACK_AFTER_MS)
+    )
+    failed = e.ModelFailed(run.request_seq, e.Reason(failure.code, failure.message), not failure.maybe_charged)
+    if retry:
+        draft.emit(run.id, replace(failed, then="retry", delay_ms=delay_ms))
+    elif too_long and not request.compact_keep and not run.overflowed:
+        draft.emit(run.id, replace(failed, then="compact"))
+    elif has_fallback:
+        draft.emit(run.id, replace(failed, then="fallback"))
+    else:
+        draft.emit(run.id, failed)
+        fail(draft, run, failure.code, failure.message)
