@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence, ValuesView
 from collections.abc import Set as AbstractSet
 from decimal import Decimal
 from enum import Enum
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -107,7 +108,7 @@ class _Walk:
                 return self.plain(int(value))
             case float():
                 return self.plain(float(value))
-            case Decimal():
+            case Decimal() | PurePath():
                 return self.plain(str(value))
             case bytes() | bytearray() | memoryview():
                 return self.plain(base64.b64encode(bytes(value)).decode())
