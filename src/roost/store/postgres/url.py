@@ -1,5 +1,6 @@
 """Database URLs as people paste them. No error here repeats any part of one, since it may be a password."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlencode
@@ -52,6 +53,9 @@ def _options(query: str) -> dict[str, str]:
     for name in _UNSUPPORTED:
         if options.pop(name, None) == "require":
             raise _invalid(f"asks for {name}=require, which is not supported. Use sslmode=verify-full in its place")
+    for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):
+        if name in options and not os.access(options[name], os.R_OK):
+            raise _invalid(f"has an {name} that is not a file that this user can read")
     return options
 
 

@@ -1,0 +1,54 @@
+"""What only the stored rows can show."""
+
+import asyncio
+
+import pytest
+
+from roost.kernel.chain import FORMAT, first_break
+from tests.store.commits import KEY, until_blocked_by, write
+
+
+def replacing(old, new):
+    return f"UPDATE roost_commits SET body = replace(encode(body, 'escape'), '{old}', '{new}')::bytea"
+
+
+@pytest.mark.parametrize(
+    ("tampering", "first_bad"),
+    [
+        (replacing("five", "nine"), 5),
+        (replacing("five", "five hundred"), 5),
+        (replacing("five", "fi\nve"), 5),
+        (replacing('"five"\n', '"five"'), 5),
+        (replacing('a.kind r2-x "five"', "\\377"), 5),
+        ("UPDATE roost_commits SET body = ''", 4),
+        ("UPDATE roost_commits SET seals = ''", 4),
+        ("UPDATE roost_commits SET at_ms = 9e18", 4),
+        ("DELETE FROM roost_commits", 4),
+    ],
+)
+async def test_a_tampered_row_is_read_so_that_the_first_bad_event_can_be_named(
+    postgres_store, sql, tampering, first_bad
+):
+    last = None
+    for words in ("one two three", "four five six", "seven"):
+        last = await write(postgres_store, last, [f'"{word}"'.encode() for word in words.split()])
+    await sql.execute(f"{tampering} WHERE seq = 6")
+    assert first_break(await postgres_store.sessions.read(KEY, 0)) == first_bad
+    assert await postgres_store.sessions.read(KEY, 3, limit=1)
+
+
+async def test_the_sweep_passes_over_a_format_that_it_cannot_read(postgres_store, sql):
+    await write(postgres_store, due_ms=1)
+    assert len(await postgres_store.sessions.due(["payments"], "a", 1, 9)) == 1
+    await sql.execute("UPDATE roost_sessions SET format = $1", FORMAT + 1)
+    assert await postgres_store.sessions.due(["payments"], "a", 1, 9) == []
+
+
+async def test_a_commit_that_lands_during_a_delete_keeps_the_session(postgres_store, sql):
+    await write(postgres_store)
+    async with sql.transaction():
+        await sql.execute("UPDATE roost_sessions SET version = 2, head = 'moved'")
+        deleting = asyncio.create_task(postgres_store.sessions.delete(KEY))
+        await until_blocked_by(sql)
+    assert await deleting == "busy"
+    assert len(await postgres_store.sessions.read(KEY, 0)) == 1
