@@ -8,7 +8,7 @@ import typer
 
 def dev(
     app: Annotated[
-        str | None, typer.Argument(metavar="[APP]", help="file.py or module, with an optional :app. [default: a demo]")
+        str | None, typer.Argument(metavar="APP", help="file.py or module, with an optional :app. [default: a demo]")
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The router's port. 0 picks a free one.")] = 8000,
     workers: Annotated[int, typer.Option(min=1, max=16, help="How many workers to run.")] = 2,

@@ -52,5 +52,6 @@ class Edits:
             inner[:] = sorted(name for name in inner if not name.startswith(".") and name not in _NOT_SOURCE)
             if "pyvenv.cfg" in files:
                 inner.clear()
+                continue
             found += [Path(folder, name) for name in files if name.endswith(".py") and not name.startswith(".")]
         return found
