@@ -1,7 +1,7 @@
 """Approval rules: what one may answer, and how its answer reaches the kernel."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,6 +40,10 @@ class Ask:
         ):
             raise AppError("invalid_ask", f'Ask: scopes is {self.scopes!r}. Give a list of "run", "session" or both.')
         object.__setattr__(self, "scopes", tuple(scope for scope in _WIDER_SCOPES if scope in self.scopes))
+
+
+Approval = bool | Ask | Callable[..., bool | Ask | Awaitable[bool | Ask]] | None
+"""What `approval=` takes: a fixed answer, or a rule `(ctx, **args)`."""
 
 
 def verdict(tool: str, answer: object) -> Asking | None:

@@ -1,5 +1,6 @@
 """What the gateway needs of a tool, wherever it comes from, and the checks on settings that all tools share."""
 
+import importlib.util
 import math
 import re
 from collections.abc import Sequence
@@ -64,3 +65,14 @@ def checked_timeout_ms(owner: str, seconds: float) -> int:
             "invalid_tool", f"{owner} has timeout_seconds={seconds!r}. Give a number above 0 and within a year."
         )
     return math.ceil(seconds * 1000)
+
+
+def checked_retries(owner: str, retries: int) -> int:
+    if type(retries) is not int or retries < 0:
+        raise AppError("invalid_tool", f"{owner} has retries={retries!r}. Give a whole number, 0 or more.")
+    return retries
+
+
+def require_extra(owner: str, module: str, extra: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise AppError("missing_extra", f"{owner} needs Roost's `{extra}` extra. Install `roost[{extra}]`.")

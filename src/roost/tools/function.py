@@ -13,8 +13,8 @@ from roost.kernel.events import Effect, ToolSchema
 from roost.kernel.inputs import Asking
 from roost.kernel.specs import ToolKind
 from roost.kernel.values import clean, raw
-from roost.tools.approval import Ask, verdict
-from roost.tools.base import EFFECT_ADVICE, NAME, EffectName, checked_effect, checked_timeout_ms
+from roost.tools.approval import Approval, Ask, verdict
+from roost.tools.base import EFFECT_ADVICE, NAME, EffectName, checked_effect, checked_retries, checked_timeout_ms
 from roost.tools.calling import call
 from roost.tools.context import Context
 from roost.tools.results import to_json
@@ -37,7 +37,7 @@ class FunctionTool(Generic[P, R]):
         effect: EffectName | None,
         timeout_seconds: float,
         retries: int,
-        approval: bool | Ask | Callable[..., Any] | None,
+        approval: Approval,
         reconcile: Callable[..., Any] | None,
         business_key: Callable[..., str] | None,
     ) -> None:
@@ -45,7 +45,13 @@ class FunctionTool(Generic[P, R]):
         owner = f"Tool {self.name!r}"
         self.effect = checked_effect(owner, effect)
         self.timeout_ms = checked_timeout_ms(owner, timeout_seconds)
-        self.retries = _checked_retries(owner, retries, self.effect)
+        self.retries = checked_retries(owner, retries)
+        if retries and self.effect is Effect.AT_MOST_ONCE:
+            raise AppError(
+                "invalid_tool",
+                f"{owner} is at_most_once, and a retry could repeat its effect. "
+                'Remove retries=, or make the tool safe to repeat and give effect="idempotent".',
+            )
         signature = read_signature(owner, function)
         if approval is not None and not isinstance(approval, bool | Ask):
             check_callback(owner, "approval", approval, signature.names, context=True)
@@ -121,7 +127,7 @@ def tool(
     effect: EffectName | None = None,
     timeout_seconds: float = 60,
     retries: int = 0,
-    approval: bool | Ask | Callable[..., Any] | None = None,
+    approval: Approval = None,
     reconcile: Callable[..., Any] | None = None,
     business_key: Callable[..., str] | None = None,
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]:
@@ -168,15 +174,3 @@ def _checked_name(function: Callable[..., Any]) -> str:
     if inspect.isgeneratorfunction(inner := inspect.unwrap(function)) or inspect.isasyncgenfunction(inner):
         raise AppError("invalid_tool", f"Tool {name!r} is a generator. Return one result, such as a list.")
     return name
-
-
-def _checked_retries(owner: str, retries: int, effect: Effect) -> int:
-    if type(retries) is not int or retries < 0:
-        raise AppError("invalid_tool", f"{owner} has retries={retries!r}. Give a whole number, 0 or more.")
-    if retries and effect is Effect.AT_MOST_ONCE:
-        raise AppError(
-            "invalid_tool",
-            f"{owner} is at_most_once, and a retry could repeat its effect. "
-            'Remove retries=, or make the tool safe to repeat and give effect="idempotent".',
-        )
-    return retries

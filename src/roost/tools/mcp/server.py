@@ -1,0 +1,148 @@
+"""`MCPServer`: where a server is, which of its tools an agent gets, and how far it is trusted."""
+
+import os
+import shlex
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from roost.errors import AppError, SetupError
+from roost.kernel.events import Effect
+from roost.tools.approval import Approval
+from roost.tools.base import EffectName, Tool, checked_effect, checked_retries, checked_timeout_ms, require_extra
+from roost.tools.mcp.headers import Headers, HeaderSource
+
+if TYPE_CHECKING:
+    import mcp_types
+
+_STARTUP_SECONDS = 60
+
+
+class MCPServer:
+    """An MCP server's tools, over streamable HTTP (`url`) or stdio (`command`). See docs/mcp.md."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        command: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
+        args: Sequence[str | os.PathLike[str]] | None = None,
+        env: Mapping[str, str] | None = None,
+        headers: HeaderSource | None = None,
+        startup_headers: Headers | None = None,
+        allow: Collection[str] | None = None,
+        effect: EffectName = "at_most_once",
+        effects: Mapping[str, EffectName] | None = None,
+        trust_annotations: bool = False,
+        trust_errors: bool = False,
+        approval: Approval | Mapping[str, Approval] = None,
+        timeout_seconds: float = 60,
+        retries: int = 0,
+    ) -> None:
+        require_extra("MCPServer", "mcp", "mcp")
+        if (url is None) == (command is None):
+            raise _mistake('give either a URL, or command=["program", "argument"].')
+        if url is not None and (args or env):
+            raise _mistake("args= and env= go with command=. A URL takes headers=.")
+        if url is None and (headers or startup_headers):
+            raise _mistake("headers= go with a URL. A command takes env=.")
+        if isinstance(allow, str) or isinstance(args, str):
+            raise _mistake("allow= and args= take a list of strings, not one string.")
+        if not all(isinstance(value, str) for value in (env or {}).values()):
+            raise _mistake("every value of env= must be a string.")
+        if not (headers is None or callable(headers) or isinstance(headers, Mapping)):
+            raise _mistake("headers= takes a dict, or a function of ctx that returns one.")
+        self._url = url
+        self._command = [] if command is None else _words(command, args)
+        # Errors name the server by this alone: the rest of a URL or a command may hold a secret.
+        self._label = f"MCP server {self._command[0] if url is None else _origin(url)}"
+        self._env = dict(env or {})
+        self._headers = headers or {}
+        self._startup_headers = startup_headers
+        self._allow = None if allow is None else frozenset(allow)
+        self._effect = checked_effect(self._label, effect)
+        self._effects = {name: checked_effect(f"MCP tool {name!r}", given) for name, given in (effects or {}).items()}
+        self._trust_annotations = trust_annotations
+        self._trust_errors = trust_errors
+        self._approval = approval
+        self._timeout_ms = checked_timeout_ms(self._label, timeout_seconds)
+        self._retries = checked_retries(self._label, retries)
+
+    def __repr__(self) -> str:
+        return f"<{self._label}>"
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Sequence[Tool]]:
+        from roost.tools.mcp.links import HttpLink, StdioLink, Unreachable, list_tools
+        from roost.tools.mcp.remote import RemoteTool
+
+        link: HttpLink | StdioLink
+        if self._url is None:
+            link = StdioLink(self._command, self._env)
+            advice = "Check that the command runs, and that env= gives it the variables it needs."
+        else:
+            link = HttpLink(self._url, self._headers, self._startup_headers)
+            advice = "Check that it is up at that URL, and that headers= or startup_headers= let Roost in."
+        async with aclosing(link):
+            try:
+                offered = await list_tools(link, _STARTUP_SECONDS)
+            except Unreachable as error:
+                raise SetupError("mcp_unreachable", f"{self._label} gave no tools ({error}). {advice}") from None
+            yield [
+                RemoteTool(
+                    link,
+                    tool,
+                    effect=self._effect_of(tool),
+                    approval=self._approval.get(tool.name) if isinstance(self._approval, Mapping) else self._approval,
+                    timeout_ms=self._timeout_ms,
+                    retries=self._retries,
+                    trust_errors=self._trust_errors,
+                )
+                for tool in self._chosen(offered)
+            ]
+
+    def _chosen(self, offered: Sequence["mcp_types.Tool"]) -> list["mcp_types.Tool"]:
+        """Sorted by name, so that every worker sends the model the same bytes."""
+        tools = {tool.name: tool for tool in offered}
+        ruled = self._approval if isinstance(self._approval, Mapping) else ()
+        for setting, names in (("allow", self._allow or ()), ("effects", self._effects), ("approval", ruled)):
+            if unknown := sorted(set(names) - set(tools)):
+                raise _mistake(f"{setting}= names {unknown}, but {self._label} offers only {sorted(tools)}.")
+        return [tools[name] for name in sorted(tools if self._allow is None else self._allow)]
+
+    def _effect_of(self, tool: "mcp_types.Tool") -> Effect:
+        if tool.name in self._effects:
+            return self._effects[tool.name]
+        if self._trust_annotations and tool.annotations is not None:
+            if tool.annotations.read_only_hint:
+                return Effect.READ
+            if tool.annotations.idempotent_hint:
+                return Effect.IDEMPOTENT
+        return self._effect
+
+
+def _mistake(advice: str) -> AppError:
+    return AppError("invalid_mcp_server", f"MCPServer: {advice}")
+
+
+def _words(
+    command: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], args: Sequence[str | os.PathLike[str]] | None
+) -> list[str]:
+    try:
+        if isinstance(command, str | os.PathLike):
+            command = shlex.split(command) if isinstance(command, str) and args is None else [command]
+        program, *rest = (os.fsdecode(word) for word in [*command, *(args or ())])
+    except (TypeError, ValueError):
+        raise _mistake('command= takes a list of strings, as in ["program", "argument"].') from None
+    return [program, *rest]
+
+
+def _origin(url: object) -> str:
+    try:
+        parts = urlsplit(url if isinstance(url, str) else "")
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+    except ValueError:
+        pass
+    raise _mistake('the URL must look like "https://host/mcp". For a program, give command=["program", "argument"].')

@@ -1,0 +1,102 @@
+"""`Program`: a tool with which the model writes a short Python program that calls other tools."""
+
+import keyword
+from collections.abc import Iterable, Sequence
+
+from msgspec import Raw
+
+from roost.errors import AppError
+from roost.kernel.events import Effect, Outcome, ToolCall, ToolSchema
+from roost.kernel.specs import ToolKind
+from roost.kernel.values import as_text, parse, raw
+from roost.tools.arguments import invalid
+from roost.tools.base import Tool, checked_timeout_ms, require_extra
+from roost.tools.parameters import Parameters
+from roost.tools.schemas import fingerprint
+
+_MAX_CODE_CHARACTERS = 100_000
+_WAIT_MS = 60_000
+"""How long an evaluation may wait for its turn and its process, beyond its own time limit."""
+
+_DESCRIPTION = """\
+Run a short Python program that calls the functions below. Use it to loop, filter and compute over their results.
+You get back the value of the last expression, and what was printed.
+Call the functions plainly: `x = f(a=1)`. Or `await` every call, and use `asyncio.gather` to make several at once.
+They take and return JSON values. A call that fails or is denied raises RuntimeError.
+This is a subset of Python, with modules such as json, re, math, decimal and datetime.
+There are no files and no network, and nothing is kept from one program to the next.
+
+Functions, each with the JSON schema of its arguments:"""
+
+
+class Program:
+    """Lets the model call `tools` from code. Each such call passes the gateway like any other.
+
+    Args:
+        timeout_seconds: How long the code may compute. Time spent in tools, or waiting for a decision, is free.
+        memory_bytes: How much memory it may hold, the tools' results included.
+    """
+
+    kind = ToolKind.PROGRAM
+    name = "run_program"
+    effect = Effect.READ
+    retries = 0
+    has_rule = False
+    has_reconcile = False
+
+    def __init__(self, tools: Iterable[Tool], *, timeout_seconds: float = 5, memory_bytes: int = 64 * 2**20) -> None:
+        require_extra("Program", "pydantic_monty", "programs")
+        self.tools = _checked_tools(tools)
+        self.timeout_ms = checked_timeout_ms("Program", timeout_seconds) + _WAIT_MS
+        if type(memory_bytes) is not int or not 2**20 <= memory_bytes <= 2**40:
+            raise AppError(
+                "invalid_tool", f"Program has memory_bytes={memory_bytes!r}. Give a whole number from 2**20 to 2**40."
+            )
+        self._seconds = timeout_seconds
+        self._memory_bytes = memory_bytes
+        self._parameters = Parameters({"code": str}, {})
+        # A schema's order is the signature's, which gives positional arguments their names.
+        self._signatures = {tool.name: list(parse(tool.schema.parameters).get("properties", ())) for tool in self.tools}
+        functions = [
+            f"{tool.name}({', '.join(self._signatures[tool.name])})\n"
+            f"{tool.schema.description}\n{as_text(tool.schema.parameters)}"
+            for tool in self.tools
+        ]
+        description = "\n\n".join([_DESCRIPTION, *functions])
+        self.schema = ToolSchema(self.name, description, raw(self._parameters.schema), self.effect)
+        self.fingerprint = fingerprint(self._parameters.schema)
+
+    def validate(self, arguments: str) -> Raw:
+        canonical = self._parameters.canonical(arguments)
+        if len(parse(canonical)["code"]) > _MAX_CODE_CHARACTERS:
+            raise invalid([(["code"], f"longer than {_MAX_CODE_CHARACTERS} characters")])
+        return canonical
+
+    def business_key(self, arguments: Raw) -> str | None:
+        return None
+
+    async def evaluate(
+        self, arguments: Raw, key: str, started_ms: int, results: Sequence[tuple[ToolCall, Outcome, Raw]]
+    ) -> Raw | tuple[ToolCall, ...]:
+        """Run the code from its start on the `results` so far: its final value, or the calls that it needs next."""
+        from roost.tools.sandbox import Replay
+
+        replay = Replay(parse(arguments)["code"], self._signatures, results)
+        return await replay.run(key, started_ms, self._seconds, self._memory_bytes)
+
+
+def _checked_tools(tools: Iterable[Tool]) -> tuple[Tool, ...]:
+    if not isinstance(tools, Iterable):
+        raise AppError("invalid_tool", "Program takes a list of tools, as in `Program([get_payment])`.")
+    checked: dict[str, Tool] = {}
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            raise AppError(
+                "invalid_tool", f"Program was given a {type(tool).__name__}. Give it functions that have `@tool(...)`."
+            )
+        if tool.name in checked:
+            raise AppError("invalid_tool", f"Program has two tools named {tool.name!r}. Rename one, or leave it out.")
+        if not tool.name.isidentifier() or keyword.iskeyword(tool.name):
+            raise AppError("invalid_tool", f"Python code cannot call a tool named {tool.name!r}. Rename it.")
+        checked[tool.name] = tool
+    return tuple(checked.values())
