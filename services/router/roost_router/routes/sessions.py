@@ -1,9 +1,11 @@
 """Listing, reading and deleting sessions."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from pydantic import BeforeValidator
 from starlette.responses import Response
 
 from roost.errors import Refusal
@@ -26,7 +28,18 @@ from roost_router.views import SessionPage, SessionView
 
 routes = APIRouter(tags=["Sessions"], default_response_class=Response)
 
-Moment = Annotated[datetime | None, Query(description="RFC 3339, such as `2030-01-31T09:00:00Z`. Exclusive.")]
+
+def _written_out(text: str) -> str:
+    """Pydantic would take a bare number too, and guess its unit. An offset's `+` arrives as a space unless encoded."""
+    if not re.match(r"\d{4}-", text):
+        raise ValueError("Input should be an RFC 3339 time, such as 2030-01-31T09:00:00Z")
+    return re.sub(r"(:[\d.]+) (\d\d:\d\d)$", r"\1+\2", text)
+
+
+Moment = Annotated[
+    Annotated[datetime, BeforeValidator(_written_out)] | None,
+    Query(description="RFC 3339, such as `2030-01-31T09:00:00Z`. Exclusive."),
+]
 
 
 @routes.get("/v1/sessions", **operation("chat or audit", {200: answer("A page, by id.", as_json(SessionPage))}))
