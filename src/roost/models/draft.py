@@ -94,6 +94,12 @@ class Draft(ABC):
         if piece:
             self._emit(clean(piece))
 
+    def say_rest(self, whole: str) -> None:
+        """Pass on what has not been streamed of the whole text."""
+        if whole.startswith(said := self.said):
+            self._half = ""
+            self.say(whole[len(said) :])
+
     def keep(self, pieces: list[str], piece: str) -> None:
         """Add to something other than the text, which counts towards the reply's size too."""
         self.size += len(piece)

@@ -42,8 +42,14 @@ _STATUS_BY_TYPE = {
 
 
 def words(error: ServerError) -> str:
-    """All that the server said, for matching. It may hold secrets."""
-    return (error.body if isinstance(error.body, str) else encode(error.body).decode())[:8000]
+    """What the server said, for matching, less the request that a validation error repeats. It may hold secrets."""
+    body = error.body
+    if isinstance(body, dict) and isinstance(body.get("detail"), list):
+        body = [{**item, "input": None} if isinstance(item, dict) else item for item in body["detail"]]
+    try:
+        return (body if isinstance(body, str) else encode(body).decode())[:8000]
+    except RecursionError:
+        return ""
 
 
 def is_about_context(error: ServerError) -> bool:

@@ -52,12 +52,20 @@ async def exchange(
         async with response:
             if response.status >= 300:
                 return ServerError(await _read_error(response.content), response.status, response.headers)
+            _drop_if_closing(response)
             await _read(response.content, draft)
         return draft.reply()
     except ServerError as error:
         return error
     except Exception as error:
         return unreachable(error, stall_seconds)
+
+
+def _drop_if_closing(response: aiohttp.ClientResponse) -> None:
+    """llama.cpp offers keep-alive with a stream and then hangs up, just as the next request is sent."""
+    closing = response.headers.get("server") == "llama.cpp" and response.content_type == "text/event-stream"
+    if closing and response.connection and response.connection.protocol is not None:
+        response.connection.protocol.force_close()
 
 
 async def _read_error(content: aiohttp.StreamReader) -> object:
@@ -81,10 +89,10 @@ async def _read(content: aiohttp.StreamReader, draft: Draft) -> None:
         await _read_stream(content, start, draft)
         return
     whole = bytearray(start)
-    while piece := await content.readany():
+    while len(whole) <= MAX_REPLY_BYTES and (piece := await content.readany()):
         whole += piece
-        if len(whole) > MAX_REPLY_BYTES:
-            raise OverflowError
+    if len(whole) > MAX_REPLY_BYTES:
+        raise OverflowError
     draft.take_whole(bytes(whole))
 
 

@@ -14,12 +14,12 @@ _STALE_SECONDS = 900
 _MAX_STALE = 16
 _NO_ECHO_SECONDS = 60
 
-_ASKED = re.compile(rb'"max_(?:completion_|output_)?tokens":(\d+)')
+_ASKED = re.compile(rb'"max_(?:completion_|output_)?tokens":(\d{1,9})')
 _OUTPUT_LIMIT = re.compile(
-    r"at most (\d+) (?:completion|output) tokens|> (\d+), which is the maximum"
-    r"|max_\w*tokens.{0,40}?(?:less than or equal to \W?|\[1, )(\d+)"
+    r"at most (\d{1,9}) (?:completion|output) tokens|> (\d{1,9}), which is the maximum"
+    r"|max_\w*tokens.{0,40}?(?:less than or equal to \W?|\[1, )(\d{1,9})"
 )
-_WINDOW = re.compile(r"context length (?:is|of) (?:only )?(\d+)|max_model_len\D{0,24}(\d+)")
+_WINDOW = re.compile(r"context length (?:is|of) (?:only )?(\d{1,9})|max_model_len\D{0,24}(\d{1,9})")
 
 
 class Lessons:
@@ -65,7 +65,8 @@ def _lower_limit(said: str, body: bytes) -> int | None:
     if (match := _OUTPUT_LIMIT.search(said)) and (limit := int("".join(match.groups("")))) < asked:
         return limit
     # vLLM wants room for the whole of the output, and no compaction makes room for more than the window.
-    if (match := _WINDOW.search(said)) and (window := int("".join(match.groups("")))) < 2 * asked:
+    blamed = re.search(rf"{asked} (in the (completion|output)|output tokens)|(too large: |tokens=){asked}", said)
+    if blamed and (match := _WINDOW.search(said)) and (window := int("".join(match.groups("")))) < 2 * asked:
         return window // 4
     return None
 

@@ -154,7 +154,7 @@ def _mapping(given: object, name: str) -> dict[str, Any]:
 
 
 def _checked_settings(settings: dict[str, Any], format: Format) -> dict[str, Any]:
-    if taken := sorted(settings.keys() & format.reserved):
+    if taken := [name for name in settings if name in format.reserved and (name, settings[name]) != ("store", False)]:
         raise AppError("invalid_model", f"settings= holds {taken[0]!r}, which Roost decides itself. Remove it.")
     if taken := sorted(settings.keys() & _CREDENTIALS):
         fix = "Settings are recorded in the chain; use Model(api_key=, base_url=, headers=)."

@@ -14,6 +14,7 @@ from roost.models.text import as_arguments, valid_arguments
 from roost.models.wire import Format, Head, Quirk, Style
 
 _MIN_OUTPUT_TOKENS = 16  # The API refuses less. A reservation's estimate of the input has this much to spare.
+_STATEFUL = ("store", "background", "conversation", "previous_response_id")
 _ENCRYPTED = "reasoning.encrypted_content"
 
 
@@ -113,9 +114,7 @@ class ResponsesDraft(Draft):
             raise ServerError({"error": response.get("error")})
         self._items = response.get("output") or self._items
         messages = [item for item in self._items if item["type"] == "message"]
-        text, said = "".join(map(_text_of, messages)), self.said
-        if text.startswith(said):  # Some servers stream none of it.
-            self.say(text[len(said) :])
+        self.say_rest("".join(map(_text_of, messages)))
         reason = (response.get("incomplete_details") or {}).get("reason")
         refusal = any(part["type"] == "refusal" for item in messages for part in item.get("content") or ())
         self.refused |= refusal or reason == "content_filter"
@@ -135,9 +134,7 @@ RESPONSES = Format(
     base_url="https://api.openai.com/v1",
     path="/responses",
     headers=wire.bearer,
-    reserved=frozenset(
-        {"model", "input", "instructions", "tools", "stream", "background", "conversation", "previous_response_id"}
-    ),
+    reserved=frozenset({"model", "input", "instructions", "tools", "stream", *_STATEFUL}),
     quirks=(
         Quirk(
             wire.STALE_ECHO,

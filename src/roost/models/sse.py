@@ -30,6 +30,8 @@ class EventSplitter:
                     self._name = field
             elif field == b"event":
                 self._name = value.strip()
+            elif line.startswith(b"{"):  # A gateway's error, written with no regard for the stream.
+                events.append((b"", line))
             elif not line:
                 if data := bytes(self._data).strip():
                     events.append((self._name, data))

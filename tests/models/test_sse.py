@@ -1,0 +1,32 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from roost.models.sse import EventSplitter
+
+FRAGMENTS = [b"data:", b"data: ", b"event: e", b"error: ", b":", b"\r", b"\n", b"\r\n", b"x", b"{", "😀\u2028".encode()]
+
+
+def split(*pieces):
+    splitter = EventSplitter(1000)
+    return [event for piece in pieces for event in splitter.feed(piece)] + splitter.end()
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.lists(st.sampled_from(FRAGMENTS), max_size=30).map(b"".join), st.sets(st.integers(0, 120)))
+def test_any_split_of_the_bytes_gives_the_same_events(data, cuts):
+    ends = sorted({0, len(data)} | {cut for cut in cuts if cut < len(data)})
+    assert split(*(data[start:end] for start, end in pairwise(ends))) == split(data)
+    assert split(*(bytes([byte]) for byte in data)) == split(data)
+
+
+def test_an_event_has_a_name_and_may_have_several_lines_and_no_end():
+    assert split(b"event: e\ndata: a\nid: 1\ndata:b\n\n: hi\n\ndata: c") == [(b"e", b"a\nb"), (b"", b"c")]
+
+
+@pytest.mark.parametrize("piece", [b"x" * 600, b"data: x\n" * 300])
+def test_an_endless_event_is_refused(piece):
+    with pytest.raises(OverflowError):
+        split(piece, piece)
