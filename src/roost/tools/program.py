@@ -1,7 +1,8 @@
 """`Program`: a tool with which the model writes a short Python program that calls other tools."""
 
 import keyword
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from msgspec import Raw
 
@@ -10,7 +11,7 @@ from roost.kernel.events import Effect, Outcome, ToolCall, ToolSchema
 from roost.kernel.specs import ToolKind
 from roost.kernel.values import as_text, parse, raw
 from roost.tools.arguments import invalid
-from roost.tools.base import Tool, checked_timeout_ms, require_extra
+from roost.tools.base import Tool, Toolset, checked_timeout_ms, require_extra
 from roost.tools.parameters import Parameters
 from roost.tools.schemas import fingerprint
 
@@ -44,9 +45,16 @@ class Program:
     has_rule = False
     has_reconcile = False
 
-    def __init__(self, tools: Iterable[Tool], *, timeout_seconds: float = 5, memory_bytes: int = 64 * 2**20) -> None:
+    def __init__(
+        self, tools: Iterable[Tool | Toolset], *, timeout_seconds: float = 5, memory_bytes: int = 64 * 2**20
+    ) -> None:
         require_extra("Program", "pydantic_monty", "programs")
-        self.tools = _checked_tools(tools)
+        if not isinstance(tools, Iterable):
+            raise AppError("invalid_tool", "Program takes a list of tools, as in `Program([get_payment])`.")
+        given = list(tools)
+        self._toolsets = [source for source in given if isinstance(source, Toolset)]
+        self._functions = _by_function_name(source for source in given if not isinstance(source, Toolset))
+        self.tools = tuple(self._functions.values())
         self.timeout_ms = checked_timeout_ms("Program", timeout_seconds) + _WAIT_MS
         if type(memory_bytes) is not int or not 2**20 <= memory_bytes <= 2**40:
             raise AppError(
@@ -55,16 +63,23 @@ class Program:
         self._seconds = timeout_seconds
         self._memory_bytes = memory_bytes
         self._parameters = Parameters({"code": str}, {})
-        # A schema's order is the signature's, which gives positional arguments their names.
-        self._signatures = {tool.name: list(parse(tool.schema.parameters).get("properties", ())) for tool in self.tools}
         functions = [
-            f"{tool.name}({', '.join(self._signatures[tool.name])})\n"
+            f"{name}({', '.join(parse(tool.schema.parameters).get('properties', ()))})\n"
             f"{tool.schema.description}\n{as_text(tool.schema.parameters)}"
-            for tool in self.tools
+            for name, tool in self._functions.items()
         ]
         description = "\n\n".join([_DESCRIPTION, *functions])
         self.schema = ToolSchema(self.name, description, raw(self._parameters.schema), self.effect)
         self.fingerprint = fingerprint(self._parameters.schema)
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Sequence["Program"]]:
+        """The program as it is run: with the tools that its MCP servers offer at start-up."""
+        async with AsyncExitStack() as stack:
+            tools = list(self.tools)
+            for toolset in self._toolsets:
+                tools += await stack.enter_async_context(toolset.open())
+            yield [Program(tools, timeout_seconds=self._seconds, memory_bytes=self._memory_bytes)]
 
     def validate(self, arguments: str) -> Raw:
         canonical = self._parameters.canonical(arguments)
@@ -81,22 +96,20 @@ class Program:
         """Run the code from its start on the `results` so far: its final value, or the calls that it needs next."""
         from roost.tools.sandbox import Replay
 
-        replay = Replay(parse(arguments)["code"], self._signatures, results)
+        replay = Replay(parse(arguments)["code"], self._functions, results)
         return await replay.run(key, started_ms, self._seconds, self._memory_bytes)
 
 
-def _checked_tools(tools: Iterable[Tool]) -> tuple[Tool, ...]:
-    if not isinstance(tools, Iterable):
-        raise AppError("invalid_tool", "Program takes a list of tools, as in `Program([get_payment])`.")
-    checked: dict[str, Tool] = {}
+def _by_function_name(tools: Iterable[object]) -> dict[str, Tool]:
+    functions: dict[str, Tool] = {}
     for tool in tools:
         if not isinstance(tool, Tool):
             raise AppError(
-                "invalid_tool", f"Program was given a {type(tool).__name__}. Give it functions that have `@tool(...)`."
+                "invalid_tool",
+                f"Program was given a {type(tool).__name__}. Give it functions with `@tool(...)`, or an MCPServer.",
             )
-        if tool.name in checked:
-            raise AppError("invalid_tool", f"Program has two tools named {tool.name!r}. Rename one, or leave it out.")
-        if not tool.name.isidentifier() or keyword.iskeyword(tool.name):
-            raise AppError("invalid_tool", f"Python code cannot call a tool named {tool.name!r}. Rename it.")
-        checked[tool.name] = tool
-    return tuple(checked.values())
+        name = f"{tool.name}_" if keyword.iskeyword(tool.name) else tool.name.replace("-", "_")
+        if name in functions:
+            raise AppError("invalid_tool", f"Program has two tools named {name!r}. Rename one, or leave it out.")
+        functions[name] = tool
+    return functions

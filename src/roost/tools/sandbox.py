@@ -16,6 +16,7 @@ from msgspec import Raw
 from roost.errors import ToolError
 from roost.kernel.events import Outcome, ToolCall
 from roost.kernel.values import as_text, clean, excerpt, parse
+from roost.tools.base import Tool
 from roost.tools.calling import call
 from roost.tools.results import to_json
 
@@ -33,13 +34,13 @@ class _Stopped(Exception):
 
 
 class Replay:
-    """One pass through a program. `signatures` gives each function's parameters, in order."""
+    """One pass through a program. `tools` is keyed by the names that the code calls them by."""
 
-    def __init__(
-        self, code: str, signatures: Mapping[str, Sequence[str]], results: Sequence[tuple[ToolCall, Outcome, Raw]]
-    ) -> None:
+    def __init__(self, code: str, tools: Mapping[str, Tool], results: Sequence[tuple[ToolCall, Outcome, Raw]]) -> None:
         self._code = code
-        self._signatures = signatures
+        self._tools = tools
+        # A schema's order is the signature's, which gives positional arguments their names.
+        self._signatures = {name: list(parse(t.schema.parameters).get("properties", ())) for name, t in tools.items()}
         self._results = results
         self._calls: list[ToolCall] = []
         self._printed = monty.CollectString(_MAX_PRINTED_BYTES)
@@ -119,7 +120,7 @@ class Replay:
         if index >= _MAX_CALLS:
             raise _Stopped(f"A program may make at most {_MAX_CALLS} calls.")
         arguments = dict(zip(self._signatures[name], step.args, strict=False)) | step.kwargs
-        made = ToolCall(name, bytes(await call(to_json, arguments)).decode())
+        made = ToolCall(self._tools[name].name, bytes(await call(to_json, arguments)).decode())
         if index < len(self._results):
             recorded = self._results[index][0]
             if (recorded.name, recorded.arguments) != (made.name, made.arguments):
