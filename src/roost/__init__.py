@@ -1,1 +1,48 @@
-"""Roost: a runtime for stateful LLM agents."""
+"""Roost: a runtime for stateful LLM agents.
+
+Names are imported when first used, so that a router or a client never loads what only a worker needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from roost.app.agent import Agent as Agent
+    from roost.app.agent import App as App
+    from roost.errors import RoostError as RoostError
+    from roost.errors import ToolError as ToolError
+    from roost.kernel.budget import Budget as Budget
+    from roost.models.model import Model as Model
+    from roost.runtime import Runtime as Runtime
+    from roost.tools.approval import Ask as Ask
+    from roost.tools.context import Context as Context
+    from roost.tools.function import tool as tool
+    from roost.tools.mcp import MCPServer as MCPServer
+    from roost.tools.program import Program as Program
+
+_HOMES = {
+    "Agent": "roost.app.agent",
+    "App": "roost.app.agent",
+    "Ask": "roost.tools.approval",
+    "Budget": "roost.kernel.budget",
+    "Context": "roost.tools.context",
+    "MCPServer": "roost.tools.mcp",
+    "Model": "roost.models.model",
+    "Program": "roost.tools.program",
+    "RoostError": "roost.errors",
+    "Runtime": "roost.runtime",
+    "ToolError": "roost.errors",
+    "tool": "roost.tools.function",
+}
+__all__ = list(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'roost' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

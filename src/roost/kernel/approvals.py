@@ -15,6 +15,8 @@ def ruled(draft: Draft, result: Ruled) -> None:
     found = draft.open_call(result.call)
     if found is None or found[1].approval or (tool := draft.tool_of(*found)) is None:
         return
+    if draft.live.stopping or draft.now_ms >= draft.deadline_ms:
+        return  # The run is about to end, so nobody is asked.
     (run, call), verdict, name = found, result.verdict, found[1].asked.name
     if isinstance(verdict, str):
         draft.emit(run.id, e.ToolFinished(call.id, e.Outcome.DENIED, raw(verdict), name, result.arguments, tool.effect))

@@ -144,7 +144,7 @@ def _resumed(state: Session, event: Event, body: e.RunResumed) -> None:
 def _ask_rules_again(run: Run) -> None:
     """What a rule allowed holds only until the world, or the rule's code, may have changed."""
     for call in run.calls:
-        if call.cleared and not call.attempts:
+        if call.cleared and not call.attempts and not call.outcome:
             call.cleared, call.arguments, call.approved_by = False, None, None
 
 
@@ -234,11 +234,9 @@ def _cleared(state: Session, event: Event, body: e.ToolCleared) -> None:
 
 
 def _tool_started(state: Session, event: Event, body: e.ToolStarted) -> None:
-    run, call = _call(state, event, body.call)
+    _, call = _call(state, event, body.call)
     call.started, call.started_ms, call.in_flight = body, event.at_ms, not body.program
     call.attempts, call.arguments, call.key = body.attempt, body.arguments, body.key
-    if body.effect is not e.Effect.READ:
-        _ask_rules_again(run)
 
 
 def _withdrawn(state: Session, event: Event, body: e.ToolWithdrawn) -> None:
@@ -311,6 +309,8 @@ def _settled(state: Session, _: Event, body: e.DoubtSettled) -> None:
 def _tool_finished(state: Session, event: Event, body: e.ToolFinished) -> None:
     run, call = _call(state, event, body.call)
     call.outcome, call.result, call.in_flight = body.outcome, body.result, False
+    if call.started and call.started.effect is not e.Effect.READ:
+        _ask_rules_again(run)
     if all(other.outcome for other in run.calls):
         results = tuple(
             loop.Result(loop.Call(c.asked.name, c.asked.arguments), c.outcome is e.Outcome.DONE, c.result)

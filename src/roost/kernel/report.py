@@ -64,6 +64,15 @@ class RunView(Struct, frozen=True):
     head: str
 
 
+class EventView(Struct, frozen=True):
+    seq: int
+    kind: str
+    run: str | None
+    at: str
+    data: Any
+    hash: str
+
+
 def view_decision(
     session: str, opened: e.DecisionOpened, closed: e.DecisionClosed | None = None, closed_ms: int | None = None
 ) -> DecisionView:

@@ -8,7 +8,7 @@ from roost.kernel import events as e
 from roost.kernel.budget import Spent
 from roost.kernel.chain import GENESIS
 from roost.kernel.lifecycle import Status
-from roost.kernel.loop import Entry
+from roost.kernel.loop import Entry, Observed
 from roost.kernel.values import NULL
 from roost.kernel.window import Window
 
@@ -74,6 +74,13 @@ class Run(Struct):
     overflowed: bool = False
     compacted: bool = False
     """Like `overflowed`, this is about the step in hand, and a reply resets it."""
+
+    @property
+    def weight(self) -> int:
+        """Roughly the bytes of what the run holds beyond the session's window: its results, whole."""
+        results = [result.json for entry in self.entries if isinstance(entry, Observed) for result in entry.results]
+        results += [call.result for call in self.calls]
+        return sum(500 + len(result) for result in results) + (self.window.weight if self.window else 0)
 
     def call(self, call: str) -> Call | None:
         for candidate in self.calls:

@@ -130,7 +130,7 @@ def _give_up(draft: Draft) -> None:
 def _advance(draft: Draft) -> None:
     version = -1
     while version != draft.state.version:
-        version, draft.wake_ms = draft.state.version, None
+        version, draft.wake_ms, draft.wants_handover = draft.state.version, None, False
         for doubt in draft.state.doubts:
             doubts.pursue(draft, doubt)
         if draft.state.live:

@@ -1,0 +1,77 @@
+"""A worker process, from its start to the end of its drain."""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack
+
+from roost.app.agent import App
+from roost.app.loading import load_app
+from roost.app.opening import open_app
+from roost.cluster import serving
+from roost.cluster.lease import Lease
+from roost.cluster.membership import Membership
+from roost.cluster.notices import Notices
+from roost.cluster.settings import WorkerSettings
+from roost.models.http import open_http
+from roost.runner.host import Host
+from roost_worker.api import Api, metrics
+from roost_worker.sweeper import Sweeper
+from roost_worker.worker import Worker
+
+LAST_RESPONSES_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
+
+
+def main(app: str, settings: WorkerSettings) -> None:
+    serving.run(_serve(*load_app(app), settings))
+
+
+async def _serve(app: App, source: str, settings: WorkerSettings) -> None:
+    stop = serving.stop_signal()
+    async with AsyncExitStack() as stack:
+        opened = await stack.enter_async_context(open_app(app, settings.model, source))
+        store = await stack.enter_async_context(serving.connected_store(settings))
+        notices = await stack.enter_async_context(Notices(settings.redis_url))
+        http = await stack.enter_async_context(open_http())
+        secret = await serving.wait_for_database(store.workers.secret, settings.database_wait_seconds)
+
+        sock = stack.enter_context(serving.listen(settings.listen_host, settings.listen_port))
+        port = sock.getsockname()[1]
+        name, url = settings.name_at(port), settings.url_at(port)
+        lease = Lease(store.workers, notices, name, url, opened.agents, settings.lease_seconds)
+        host = Host(opened, store, http, name, lease.id, lease.held)
+        worker = Worker(host, max_runs=settings.max_runs, cache_bytes=settings.cache_bytes)
+        if settings.metrics_port is not None:
+            metrics_sock = serving.listen(settings.listen_host, settings.metrics_port, "--metrics-port")
+            await stack.enter_async_context(serving.serve(metrics, metrics_sock))
+
+        # Registered before it answers a probe, so that a deploy never counts on a worker that is not in the ring.
+        await serving.wait_for_database(lease.start, settings.database_wait_seconds)
+        api = Api(worker, secret, metrics=settings.metrics_port is None)
+        server = await stack.enter_async_context(serving.serve(api, sock))
+        membership = Membership(store.workers, notices)
+        membership.on_change(lambda: _drain_if_told(worker, membership, settings))
+        sweeper = Sweeper(worker, lambda agent, key: membership.ring(agent).pick(key) == name)
+        renewing = lease.run_in_thread(lambda: serving.connected_workers(settings))
+        for duty in (renewing, membership.run(), sweeper.run()):
+            stack.callback(asyncio.create_task(duty).cancel)
+        log.info("Worker %s serves %s at %s.", name, ", ".join(opened.agents), url)
+
+        await stop.wait()
+        log.info("Draining %d sessions, for at most %g s.", len(worker.runners), settings.drain_seconds)
+        worker.drain(settings.drain_seconds)
+        await lease.drain()
+        await worker.drained()
+        for runner in list(worker.runners.values()):
+            runner.halt()
+        await lease.deregister()
+        await server.stop(LAST_RESPONSES_SECONDS)
+        log.info("Drained.")
+
+
+def _drain_if_told(worker: Worker, membership: Membership, settings: WorkerSettings) -> None:
+    own = membership.by_lease(worker.host.lease)
+    if own and own.state == "draining" and not worker.draining:
+        log.info("Draining at an operator's request. The worker stays up until it is stopped.")
+        worker.drain(settings.drain_seconds)

@@ -1,0 +1,137 @@
+"""What a router gets for a dispatch: the run as it stands, the run once it has settled, or its stream."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from roost.cluster.messages import ELSEWHERE, Dispatch, Elsewhere
+from roost.cluster.stream import HEARTBEAT, HEARTBEAT_SECONDS, Cursor, Narrator
+from roost.errors import Refusal, StoreUnavailable
+from roost.kernel.inputs import Cancel, Send
+from roost.kernel.lifecycle import Status
+from roost.kernel.values import encode
+from roost.runner import errors
+from roost.runner.runner import Runner
+from roost.runner.watch import Watch
+from roost_worker.worker import Worker
+
+CANCEL_WAIT_SECONDS = 3.0
+_CHUNK_BYTES = 64 * 1024
+
+
+@dataclass(slots=True)
+class Answer:
+    status: int
+    body: bytes | AsyncGenerator[bytes, None] = b""
+    run: str | None = None
+    cached: bool = False
+
+
+def elsewhere(why: Elsewhere) -> Answer:
+    return Answer(ELSEWHERE, encode(why), why.run)
+
+
+def refusal(status: int, code: str, message: str) -> Answer:
+    return Answer(status, encode({"error": {"code": code, "message": message}}))
+
+
+async def answer(worker: Worker, dispatch: Dispatch) -> Answer:
+    try:
+        cursor = Cursor.parse(dispatch.cursor) if dispatch.cursor else Cursor()
+        runner, taken = await worker.take(dispatch)
+    except Refusal as error:
+        return refusal(error.status, error.code, error.message)
+    except StoreUnavailable as error:
+        return refusal(503, error.code, "The database is not answering. Retry with the same Idempotency-Key.")
+    except errors.NotHere as error:
+        return elsewhere(_why(error))
+    if (watch := taken.watch) is None:
+        return Answer(204)
+    run = watch.report.run
+    if dispatch.reply == "stream":
+        return Answer(200, _stream(runner, watch, dispatch, cursor), run, taken.cached)
+    try:
+        await _wait(watch, dispatch)
+    except StoreUnavailable:
+        return elsewhere(Elsewhere("moved", run=run))
+    finally:
+        runner.unwatch(watch)
+    if not watch.report.found:
+        return refusal(404, "run_not_found", "The session has no such run.")
+    waited = dispatch.reply == "settled"
+    if waited and watch.report.settled:
+        return Answer(200, encode(watch.report.view()), run, taken.cached)
+    if not waited or isinstance(dispatch.order, Cancel) or _is_held_up(watch, dispatch):
+        return Answer(202, encode(watch.report.view()), run, taken.cached)
+    return elsewhere(Elsewhere("parked" if watch.parked else "moved", run=run))
+
+
+def _why(error: errors.NotHere) -> Elsewhere:
+    match error:
+        case errors.Owned():
+            return Elsewhere("owned", owner=error.owner)
+        case errors.OtherAgent():
+            return Elsewhere("wrong_agent", agent=error.agent)
+        case errors.Unreadable():
+            return Elsewhere("unreadable")
+    return Elsewhere("draining")
+
+
+def _is_held_up(watch: Watch, dispatch: Dispatch) -> bool:
+    """A message that is queued behind a decision could wait for days, so its caller is not kept."""
+    return watch.blocked and watch.report.status is Status.QUEUED and isinstance(dispatch.order, Send)
+
+
+def _has_answer(watch: Watch, dispatch: Dispatch) -> bool:
+    return watch.report.settled or _is_held_up(watch, dispatch)
+
+
+async def _wait(watch: Watch, dispatch: Dispatch) -> None:
+    await watch.update()
+    if dispatch.reply == "now":
+        return
+    with suppress(TimeoutError):
+        async with asyncio.timeout(CANCEL_WAIT_SECONDS if isinstance(dispatch.order, Cancel) else None):
+            while watch.report.found and not (watch.closed or _has_answer(watch, dispatch)):
+                await watch.news()
+                await watch.update()
+
+
+async def _stream(runner: Runner, watch: Watch, dispatch: Dispatch, cursor: Cursor) -> AsyncGenerator[bytes, None]:
+    """It ends with a `run` frame, or else the router follows the run elsewhere from the last frame's id."""
+    narrator, loop = Narrator(watch.report.run, cursor, audit=dispatch.audit), asyncio.get_running_loop()
+    watch.wants_text, due = True, False
+
+    def beat() -> None:
+        nonlocal due, timer
+        due, timer = True, loop.call_later(HEARTBEAT_SECONDS, beat)
+        watch.nudge()
+
+    timer = loop.call_later(HEARTBEAT_SECONDS, beat)
+    try:
+        while True:
+            frames = b""
+            async for event in watch.catch_up():
+                frames += narrator.event(event)
+                if len(frames) > _CHUNK_BYTES:
+                    yield frames
+                    frames = b""
+            request, text = runner.speech
+            if request == narrator.speaking:
+                frames += narrator.delta(text[narrator.cursor.chars :])
+            if _has_answer(watch, dispatch):
+                yield frames + narrator.end(watch.report.view())
+                return
+            over = watch.closed or not watch.report.found
+            if frames or due:
+                due = False
+                yield frames or HEARTBEAT
+            if over:
+                return
+            await watch.news()
+    except StoreUnavailable:
+        return
+    finally:
+        timer.cancel()
+        runner.unwatch(watch)

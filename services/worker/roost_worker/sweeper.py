@@ -1,0 +1,61 @@
+"""Finds the sessions that need a worker and have none: handed over, due, or left behind by a lapsed lease."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from roost.errors import StoreUnavailable
+from roost.store.interface import SessionKey, SessionRow
+from roost_worker.worker import Worker
+
+INTERVAL_SECONDS = 0.5
+BATCH = 500
+COURTESY_MS = 1000
+"""How long a session is left to the worker whose share of the ring it is, and whose cache it would warm."""
+GIVE_UP_AFTER_FAULTS = 3
+
+log = logging.getLogger(__name__)
+
+
+class Sweeper:
+    def __init__(self, worker: Worker, is_ours: Callable[[str, SessionKey], bool]) -> None:
+        self._worker, self._host, self._is_ours = worker, worker.host, is_ours
+        self._first_seen_ms: dict[SessionKey, int] = {}
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self.sweep()
+            except StoreUnavailable:
+                pass  # The lease reports an outage.
+            except Exception:
+                log.exception("A sweep failed")
+            await asyncio.sleep(INTERVAL_SECONDS)
+
+    async def sweep(self) -> None:
+        host, worker, sessions = self._host, self._worker, self._host.store.sessions
+        rows = await sessions.due(list(host.app.agents), host.lease, host.now_ms(), BATCH)
+        now_ms = host.now_ms()
+        self._first_seen_ms = {row.key: self._first_seen_ms.get(row.key, now_ms) for row in rows}
+        for row in rows:
+            if self._wanted(row, now_ms):
+                self._take_up(row.key)
+        # A commit whose reply was lost can leave a session in this worker's name with nothing running it.
+        running = set(worker.runners)
+        for key in await sessions.owned(host.lease):
+            if key not in running and key not in worker.runners:
+                self._take_up(key)
+
+    def _wanted(self, row: SessionRow, now_ms: int) -> bool:
+        if row.owner == self._host.lease:
+            return True
+        if self._worker.draining or self._worker.room <= 0:
+            return False
+        if row.owner and row.takeovers and self._host.suspect:
+            return False
+        return self._is_ours(row.agent, row.key) or now_ms - self._first_seen_ms[row.key] >= COURTESY_MS
+
+    def _take_up(self, key: SessionKey) -> None:
+        faults, last_ms = self._worker.faults.get(key, (0, 0))
+        if self._host.now_ms() - last_ms >= 1000 * min(faults, 60):
+            self._worker.runner(key).sweep(give_up=faults >= GIVE_UP_AFTER_FAULTS)

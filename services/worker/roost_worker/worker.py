@@ -1,0 +1,86 @@
+"""The sessions that this process runs: it admits them, caches them when they are idle, and drains them."""
+
+import asyncio
+
+from roost.cluster.messages import OVERLOADED, Dispatch, Follow
+from roost.errors import Refusal
+from roost.kernel.inputs import Send, Wake
+from roost.runner.errors import Draining
+from roost.runner.host import Host
+from roost.runner.runner import Runner, Taken
+from roost.store.interface import SessionKey
+from roost_worker.cache import SessionCache
+
+MAX_BACKLOG = 500
+"""Orders in line for one session's writer."""
+COMMIT_GRACE_MS = 15_000
+"""How long a worker whose time is up goes on trying to record what it knows, while the store is away."""
+
+
+class Worker:
+    def __init__(self, host: Host, *, max_runs: int, cache_bytes: int) -> None:
+        self.host = host
+        self.runners: dict[SessionKey, Runner] = {}
+        self.cache = SessionCache(cache_bytes)
+        self.faults: dict[SessionKey, tuple[int, int]] = {}
+        """For sessions that have failed here in an unforeseen way: how many times in a row, and when last."""
+        self._max_runs = max_runs
+
+    @property
+    def draining(self) -> bool:
+        return self.host.stop_at_ms is not None
+
+    @property
+    def room(self) -> int:
+        return self._max_runs - len(self.runners)
+
+    async def take(self, dispatch: Dispatch) -> tuple[Runner, Taken]:
+        """Commit an order. Raises `Refusal`, `NotHere` or `StoreUnavailable`."""
+        key, order = SessionKey(dispatch.tenant, dispatch.session), dispatch.order
+        if key not in self.runners:
+            if self.draining:
+                raise Draining
+            # Work that has been accepted is never turned away: that would only make it wait longer.
+            if self.room <= 0 and isinstance(order, Send) and dispatch.refused is None:
+                raise Refusal(503, OVERLOADED, "The worker is at its --max-runs. Try again shortly, or add workers.")
+        runner = self.runner(key)
+        if runner.backlog >= MAX_BACKLOG:
+            raise Refusal(429, "queue_full", "Too many requests are in line for this session. Wait for some to end.")
+        if isinstance(order, Follow):
+            return runner, await runner.submit(Wake(), dispatch.agent, order.run, dispatch.refused)
+        return runner, await runner.submit(order, dispatch.agent, None, dispatch.refused)
+
+    def runner(self, key: SessionKey) -> Runner:
+        """The session's runner, which must be given something to do at once."""
+        if key not in self.runners:
+            self.runners[key] = Runner(self.host, key, self.cache.take(key), self._idle)
+        return self.runners[key]
+
+    def drain(self, seconds: float) -> None:
+        """Start no more runs, and hand over whatever is left after this long."""
+        stop_at_ms = self.host.now_ms() + round(seconds * 1000)
+        self.host.stop_at_ms = min(stop_at_ms, self.host.stop_at_ms or stop_at_ms)
+        for runner in self.runners.values():
+            runner.wake()
+
+    async def drained(self) -> None:
+        """Wait until every session has ended or been handed over. A started effect is waited for, however long."""
+        host = self.host
+        stop_at_ms = host.stop_at_ms or 0
+        give_up_ms = stop_at_ms + COMMIT_GRACE_MS
+        while (self.runners and host.now_ms() < give_up_ms) or (host.background and host.now_ms() < stop_at_ms):
+            await asyncio.sleep(0.02)
+            if any(runner.acting for runner in self.runners.values()):
+                give_up_ms = max(give_up_ms, host.now_ms() + COMMIT_GRACE_MS)
+
+    def _idle(self, runner: Runner) -> None:
+        key = runner.key
+        del self.runners[key]
+        if runner.faulted:
+            self.faults[key] = self.faults.pop(key, (0, 0))[0] + 1, self.host.now_ms()
+            if len(self.faults) > self._max_runs:
+                del self.faults[next(iter(self.faults))]
+            return
+        self.faults.pop(key, None)
+        if runner.state and runner.state.version:
+            self.cache.put(key, runner.state)

@@ -1,0 +1,62 @@
+"""Finds the `App` that a command line names: `file.py` or `module`, with an optional `:app`."""
+
+import importlib
+import sys
+from hashlib import sha256
+from pathlib import Path
+from types import ModuleType
+
+from roost.app.agent import Agent, App
+from roost.errors import AppError
+
+
+def load_app(target: str) -> tuple[App, str]:
+    """The app, and a digest of its file. An exception in the app's own code keeps its traceback."""
+    place, colon, name = target.rpartition(":")
+    if not (colon and name.isidentifier()):
+        place, name = target, ""
+    module = _from_file(Path(place)) if place.endswith(".py") or "/" in place else _from_module(place)
+    file = Path(module.__file__) if module.__file__ else None
+    return _app_in(module, place, name), sha256(file.read_bytes()).hexdigest() if file and file.is_file() else ""
+
+
+def _from_file(path: Path) -> ModuleType:
+    if path.suffix != ".py" or not path.is_file():
+        raise AppError("app_not_found", f"There is no Python file {str(path)!r}. Give the path of your app's file.")
+    path = path.resolve()
+    # Last, so that a file beside the app that is named like a library, such as redis.py, does not replace it.
+    sys.path.append(str(path.parent))
+    taken = not path.stem.isidentifier() or path.stem in sys.modules or path.stem in sys.stdlib_module_names
+    module = ModuleType("roost_app" if taken else path.stem)
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    # Not through the import system, whose bytecode cache misses an edit of the same size within the same second.
+    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), module.__dict__)
+    return module
+
+
+def _from_module(name: str) -> ModuleType:
+    sys.path.insert(0, str(Path.cwd()))
+    missing = AppError("app_not_found", f"There is no module {name!r}. Give a file such as app.py, or a module's name.")
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise missing
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise missing from None
+        raise
+
+
+def _app_in(module: ModuleType, place: str, name: str) -> App:
+    found = getattr(module, name or "app", None)
+    if isinstance(found, App):
+        return found
+    apps = {value for value in vars(module).values() if isinstance(value, App)}
+    if not name and len(apps) == 1:
+        return apps.pop()
+    if apps:
+        names = ", ".join(key for key, value in vars(module).items() if isinstance(value, App))
+        raise AppError("app_not_found", f"{place} has no App named {name or 'app'!r}. Add a colon and one of: {names}.")
+    agent = next((key for key, value in vars(module).items() if isinstance(value, Agent)), "your_agent")
+    raise AppError("app_not_found", f"{place} has no App. Add `app = App({agent})` at its end.")

@@ -1,0 +1,143 @@
+"""Opens an app: enters its lifespan, connects its toolsets, checks its models, and describes it to the kernel."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+from msgspec.structs import replace
+
+from roost.app.agent import Agent, App, GivenModel, check_unique, providers
+from roost.app.delegation import Delegation
+from roost.app.output import Output
+from roost.errors import AppError
+from roost.kernel.events import AgentConfigured
+from roost.kernel.specs import AgentSpec, ToolSpec
+from roost.kernel.values import NULL, clean, encode
+from roost.loops import NAMED
+from roost.models.base import Provider
+from roost.tools.base import Tool, Toolset
+from roost.tools.program import Program
+
+
+@dataclass(frozen=True, slots=True)
+class OpenAgent:
+    """An agent's `spec`, which the kernel reads, beside the code that the kernel's commands call."""
+
+    spec: AgentSpec
+    declared: Agent
+    models: tuple[Provider, ...]
+    tools: Mapping[str, Tool]
+    programs: Mapping[str, Program]
+    agents: Mapping[str, "OpenAgent"]
+
+    def at(self, path: tuple[str, ...]) -> "OpenAgent":
+        return self.agents[path[0]].at(path[1:]) if path else self
+
+
+@dataclass(frozen=True, slots=True)
+class OpenApp:
+    agents: Mapping[str, OpenAgent]
+    deps: Any
+
+
+@asynccontextmanager
+async def open_app(app: App, model: GivenModel | None = None, source: str = "") -> AsyncIterator[OpenApp]:
+    """`model` replaces every agent's. `source` is a digest of the app's code, and goes into each revision."""
+    async with AsyncExitStack() as stack:
+        opener = _Opener(stack, None if model is None else providers(model), source)
+        agents = {agent.name: await opener.open(agent) for agent in app.agents}
+        yield OpenApp(agents, await _enter(stack, app, app.lifespan) if app.lifespan else None)
+
+
+class _Opener:
+    def __init__(self, stack: AsyncExitStack, models: tuple[Provider, ...] | None, source: str) -> None:
+        self._stack, self._models, self._source = stack, models, source
+        self._toolsets: dict[int, list[Tool]] = {}
+
+    async def open(self, agent: Agent, capped_by: str | None = None) -> OpenAgent:
+        capped_by = capped_by or (agent.name if agent.budget.cost_usd is not None else None)
+        models = self._models or providers(agent.model)
+        for model in models:
+            _check_model(model, capped_by)
+        specs: list[ToolSpec] = []
+        agents: dict[str, OpenAgent] = {}
+        for given in agent.tools:
+            if isinstance(given, Agent):
+                agents[given.name] = await self.open(given, capped_by)
+                specs.append(Delegation(given.name, clean(given.description)))
+            elif isinstance(given, Toolset):
+                specs.extend(await self._tools_of(given))
+            else:
+                specs.append(given)
+        check_unique(agent.name, [tool.schema.name for tool in specs])
+        programs = {tool.name: tool for tool in specs if isinstance(tool, Program)}
+        output = None if agent.output_type in (None, str) else Output(agent.name, agent.output_type)
+        config = AgentConfigured(
+            agent=agent.name,
+            revision=self._source,
+            instructions=clean(agent.instructions) if isinstance(agent.instructions, str) else "",
+            models=tuple(model.setup for model in models),
+            tools=tuple(tool.schema for tool in specs),
+            budget=agent.budget,
+            loop=agent.loop if isinstance(agent.loop, str) else type(agent.loop).__name__,
+            output_schema=output.schema if output else NULL,
+        )
+        renders = not isinstance(agent.instructions, str)
+        spec = AgentSpec(
+            config=replace(config, revision=sha256(encode((config, renders))).hexdigest()[:16]),
+            models=models,
+            tools={tool.schema.name: tool for tool in specs},
+            loop=NAMED[agent.loop] if isinstance(agent.loop, str) else agent.loop,
+            agents={name: child.spec for name, child in agents.items()},
+            programs={name: {tool.name: tool for tool in program.tools} for name, program in programs.items()},
+            renders_instructions=renders,
+            context_tokens=agent.context_tokens,
+            parse_output=output.parse if output else None,
+        )
+        tools = {tool.name: tool for tool in specs if isinstance(tool, Tool)}
+        return OpenAgent(spec, agent, models, tools, programs, agents)
+
+    async def _tools_of(self, toolset: Toolset) -> list[Tool]:
+        if id(toolset) not in self._toolsets:
+            self._toolsets[id(toolset)] = list(await self._stack.enter_async_context(toolset.open()))
+        return self._toolsets[id(toolset)]
+
+
+def _check_model(model: Provider, capped_by: str | None) -> None:
+    model.check()
+    if capped_by and model.rates(1) is None:
+        raise AppError(
+            "unknown_price",
+            f"Agent {capped_by!r} has a cost_usd budget, and the price of {model.setup.id!r} is not known. Give the "
+            "model price=(INPUT, OUTPUT) in US dollars per million tokens, or take cost_usd out of the budget.",
+        )
+
+
+async def _enter(stack: AsyncExitStack, app: App, lifespan: Callable[..., Any]) -> Any:
+    """Take a lifespan as people write one: decorated or not, async or not, and with or without the app."""
+    if inspect.isasyncgenfunction(lifespan):
+        lifespan = asynccontextmanager(lifespan)
+    elif inspect.isgeneratorfunction(lifespan):
+        lifespan = contextmanager(lifespan)
+    try:
+        inspect.signature(lifespan).bind()
+        arguments = []
+    except TypeError:
+        arguments = [app]
+    opened = lifespan(*arguments)
+    if isinstance(opened, AbstractAsyncContextManager):
+        return await stack.enter_async_context(opened)
+    if isinstance(opened, AbstractContextManager):
+        return stack.enter_context(opened)
+    if inspect.iscoroutine(opened):
+        opened.close()
+    raise AppError("invalid_app", "lifespan= must `yield` the deps, not return them, so that it can close them after.")

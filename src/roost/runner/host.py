@@ -1,0 +1,45 @@
+"""What all the runners of one process share."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from roost.app.opening import OpenApp
+from roost.store.interface import SessionKey, Store
+
+if TYPE_CHECKING:
+    import aiohttp
+
+
+def wall_clock_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+@dataclass(slots=True)
+class Host:
+    app: OpenApp
+    store: Store
+    http: "aiohttp.ClientSession"
+    worker: str
+    lease: str
+    lease_held: Callable[[], bool] = lambda: True
+    now_ms: Callable[[], int] = wall_clock_ms
+    random: Callable[[int], bytes] = os.urandom
+    loses: Callable[[str], bool] | None = None
+    """For users' tests: whether to lose the result of this call of a tool, as a crash would."""
+    stop_at_ms: int | None = None
+    """Once the process drains: when its time is up."""
+    suspect: SessionKey | None = None
+    """The one session being resumed here that has already outlived two workers."""
+    background: set[asyncio.Task[None]] = field(default_factory=set)
+    """Effects, and the storing of their late results. These go on when their session is lost."""
+
+    def keep_alive(self, task: asyncio.Task[None]) -> None:
+        self.background.add(task)
+        task.add_done_callback(self.background.discard)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self.keep_alive(asyncio.create_task(work))

@@ -1,0 +1,145 @@
+"""The work in flight for one session: a task for each of the kernel's commands, and its result back as an input."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from msgspec.structs import replace
+
+from roost.app.opening import OpenAgent
+from roost.errors import StoreUnavailable
+from roost.gateway.calls import Gateway
+from roost.kernel import inputs as i
+from roost.kernel.events import Outcome
+from roost.kernel.fold import CRASH
+from roost.kernel.values import raw
+from roost.runner.committing import pauses_seconds
+from roost.runner.host import Host
+from roost.store.interface import SessionKey
+
+_NEVER_STARTED = raw("This call was not made: its worker lost the session first.")
+
+log = logging.getLogger(__name__)
+
+
+class Work:
+    def __init__(
+        self, host: Host, key: SessionKey, deliver: Callable[[i.Input, str], None], spoke: Callable[[], None]
+    ) -> None:
+        self.running: dict[str, asyncio.Task[None]] = {}
+        """By the command's `task`, from its start until the kernel is given its result."""
+        self.speech = (0, "")
+        """The position of the latest model request, and its text so far."""
+        self._host, self._key, self._deliver, self._spoke = host, key, deliver, spoke
+        self._effects: set[str] = set()
+
+    def start(self, commands: list[i.Command], agent: OpenAgent, user: str | None) -> None:
+        for command in commands:
+            if isinstance(command, i.Abort):
+                if task := self.forget(command.task):
+                    task.cancel()
+                continue
+            gateway = Gateway(agent, self._key, user, self._host.app.deps)
+            self.running[command.task] = task = asyncio.create_task(self._carry_out(command, gateway))
+            if isinstance(command, i.RunTool) and command.start_by_ms is not None:
+                self._effects.add(command.task)
+                self._host.keep_alive(task)
+
+    def forget(self, task: str) -> asyncio.Task[None] | None:
+        self._effects.discard(task)
+        return self.running.pop(task, None)
+
+    def disown(self) -> None:
+        """The session is another worker's. Effects run on, and leave their results in the store."""
+        for name, task in self.running.items():
+            if name not in self._effects:
+                task.cancel()
+        self.running.clear()
+        self._effects.clear()
+
+    def never_start(self, commands: list[i.Command]) -> None:
+        """These were committed, and the session was lost before they could begin."""
+        for command in commands:
+            if isinstance(command, i.RunTool) and command.start_by_ms is not None:
+                self.leave(i.Unstarted(command.call, command.attempt))
+
+    def leave(self, result: i.Input) -> None:
+        """Put what is known of an effect where the session's owner will find it."""
+        if isinstance(result, i.Unstarted) and result.attempt == 1:
+            result = i.Returned(result.call, result.attempt, Outcome.FAILED, _NEVER_STARTED)
+        if isinstance(result, i.Returned):
+            self._host.spawn(self._store_late(replace(result, late=True)))
+
+    def is_effect(self, task: str) -> bool:
+        return task in self._effects
+
+    async def _carry_out(self, command: i.Command, gateway: Gateway) -> None:
+        me, answered = asyncio.current_task(), False
+
+        def answer(result: i.Input) -> None:
+            nonlocal answered
+            if not answered and self.running.get(command.task) is me:
+                self._deliver(result, command.task)
+            elif isinstance(command, i.RunTool) and command.start_by_ms is not None:
+                self.leave(result)
+            answered = True
+
+        try:
+            answer(await self._perform(command, gateway, answer))
+        except Exception:
+            # With no result, the kernel takes the work for lost and goes by its rule for a crash.
+            log.exception("%s failed", command.task, extra=self._key._asdict())
+            answer(i.Wake())
+
+    def _perform(
+        self, command: i.Command, gateway: Gateway, answer: Callable[[i.Input], None]
+    ) -> Coroutine[Any, Any, i.Input]:
+        match command:
+            case i.RequestModel():
+                return self._request_model(command, gateway.agent)
+            case i.RunTool():
+                return self._run_tool(command, gateway, answer)
+            case i.ApplyRule():
+                return gateway.apply_rule(command)
+            case i.Reconcile():
+                return gateway.reconcile(command)
+            case i.RunProgram():
+                return gateway.run_program(command)
+            case i.RenderInstructions():
+                return gateway.render_instructions(command)
+        raise TypeError(f"{type(command).__name__} is not work")
+
+    async def _request_model(self, command: i.RequestModel, agent: OpenAgent) -> i.ModelAnswered:
+        self.speech = (command.request, "")
+
+        def on_text(text: str) -> None:
+            if command.stream and self.speech[0] == command.request:
+                self.speech = (command.request, self.speech[1] + text)
+                self._spoke()
+
+        model = agent.at(command.agents).models[command.fallback]
+        return i.ModelAnswered(
+            command.request, await model.call(self._host.http, command.body, command.stream, on_text)
+        )
+
+    async def _run_tool(self, command: i.RunTool, gateway: Gateway, answer: Callable[[i.Input], None]) -> i.Input:
+        host = self._host
+        if command.start_by_ms is not None:
+            while not host.lease_held() and host.now_ms() <= command.start_by_ms:
+                await asyncio.sleep(0.05)
+            if host.now_ms() > command.start_by_ms or command.task not in self.running:
+                # Recording this is a commit, so starting afresh proves first that the session is still ours.
+                return i.Unstarted(command.call, command.attempt)
+        result = await gateway.run_tool(command, answer)
+        lose = host.loses is not None and host.loses(command.subject.tool)
+        return i.Unknown(command.call, command.attempt, CRASH) if lose else result
+
+    async def _store_late(self, result: i.Returned) -> None:
+        for pause in pauses_seconds():
+            await asyncio.sleep(pause)
+            try:
+                await self._host.store.sessions.leave_result(self._key, result)
+                return
+            except StoreUnavailable:
+                continue

@@ -1,0 +1,193 @@
+"""`Runtime`: an app in this process, on the real kernel and runner, with no server and no database."""
+
+import asyncio
+import secrets
+from contextlib import AsyncExitStack
+from typing import Any, Self
+
+import msgspec
+
+from roost.app.agent import App, GivenModel
+from roost.app.opening import OpenAgent, open_app
+from roost.errors import AppError, Refusal
+from roost.kernel import inputs as i
+from roost.kernel.budget import Budget, Limits
+from roost.kernel.chain import timestamp
+from roost.kernel.events import Answer, IfBusy, Scope
+from roost.kernel.report import DecisionView, EventView, RunView
+from roost.kernel.values import NULL, clean, encode
+from roost.models.http import open_http
+from roost.runner.host import Host, wall_clock_ms
+from roost.runner.runner import Runner
+from roost.store.interface import SessionKey
+from roost.store.reading import pages
+from roost.store.twin import MemoryStore
+from roost.tools.results import to_json
+
+TENANT = "default"
+
+
+class Runtime:
+    """Use it as `async with Runtime(app) as runtime`. `model` replaces every agent's, as a `ScriptedModel` would.
+
+    Sessions last until the block ends. A run that would wait for a lost call's time-out skips that wait.
+    """
+
+    def __init__(self, app: App, model: GivenModel | None = None) -> None:
+        if not isinstance(app, App):
+            raise AppError("invalid_app", "Runtime takes an App. Write Runtime(App(agent)).")
+        self._app, self._model = app, model
+        self._stack = AsyncExitStack()
+        self._opened: Host | None = None
+        self._runners: dict[SessionKey, Runner] = {}
+        self._skipped_ms = 0
+        self._to_lose: list[str] = []
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            store = MemoryStore(self._now_ms)
+            app = await stack.enter_async_context(open_app(self._app, self._model))
+            http = await stack.enter_async_context(open_http())
+            self._opened = Host(app, store, http, "runtime", "runtime", now_ms=self._now_ms, loses=self._loses)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for runner in self._runners.values():
+            runner.halt()
+        for task in self._host.background:
+            task.cancel()
+        self._opened = None
+        self._runners.clear()
+        await asyncio.sleep(0)
+        await self._stack.aclose()
+
+    async def run(
+        self,
+        content: str,
+        session: str | None = None,
+        user: str | None = None,
+        *,
+        agent: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        budget: Budget | dict[str, float] | None = None,
+        if_busy: IfBusy = "queue",
+    ) -> RunView:
+        """Send a message, and return its run once that has ended or waits on a decision. No `session` is a new one."""
+        if not isinstance(content, str) or not content.strip():
+            raise Refusal(400, "invalid_request", "`content` must be text that is not empty.")
+        runner = self._runner(session or secrets.token_hex(8))
+        send = i.Send(
+            content=clean(content),
+            idempotency_key=secrets.token_hex(16),
+            body_hash="0" * 32,
+            agent=agent,
+            user=user,
+            metadata=to_json(metadata or {}),
+            budget=None if budget is None else _checked(budget, Limits, "budget"),
+            if_busy=_checked(if_busy, IfBusy, "if_busy"),
+        )
+        return await self._settle(runner, send, self._agent_for(runner, agent))
+
+    async def decide(
+        self,
+        decision: DecisionView | str,
+        answer: Answer,
+        user: str | None = None,
+        *,
+        note: str = "",
+        scope: Scope = "call",
+        result: object = None,
+    ) -> RunView:
+        """Answer a decision, and return its run once that has ended or waits again."""
+        row = await self._host.store.decisions.get(TENANT, decision if isinstance(decision, str) else decision.id)
+        if row is None:
+            raise Refusal(404, "decision_not_found", "There is no such decision. Take one from a run's `decisions`.")
+        runner = self._runner(row.key.session)
+        order = i.Decide(row.opened.id, answer, user, "", note, scope, NULL if result is None else to_json(result))
+        # A doubt that has outlived its run may be holding up a later one.
+        run = (runner.state and runner.state.next_run) or row.opened.run.partition(".")[0]
+        return await self._settle(runner, order, "", run)
+
+    async def cancel(self, session: str) -> RunView:
+        """End the session's live run, and return it."""
+        runner = self._runner(session)
+        return await self._settle(runner, i.Cancel(), self._agent_for(runner, None))
+
+    async def events(self, session: str) -> list[EventView]:
+        """The session's chain."""
+        sessions, key = self._host.store.sessions, SessionKey(TENANT, session)
+        row = await sessions.row(key)
+        return [
+            EventView(
+                event.seq,
+                event.kind,
+                event.run or None,
+                timestamp(event.at_ms),
+                msgspec.json.decode(event.data),
+                event.hash.hex(),
+            )
+            async for page in pages(sessions, key, 0, row.version if row else 0)
+            for event in page
+        ]
+
+    def lose_result(self, tool: str) -> None:
+        """Let the next call of this tool run, and then lose its result, as a crash would."""
+        if not any(_has_tool(agent, tool) for agent in self._host.app.agents.values()):
+            raise AppError("unknown_tool", f"No agent of the app has a tool named {tool!r}.")
+        self._to_lose.append(tool)
+
+    @property
+    def _host(self) -> Host:
+        if self._opened is None:
+            raise AppError("runtime_closed", "Use the runtime inside `async with Runtime(app) as runtime:`.")
+        return self._opened
+
+    def _now_ms(self) -> int:
+        return wall_clock_ms() + self._skipped_ms
+
+    def _loses(self, tool: str) -> bool:
+        if lose := tool in self._to_lose:
+            self._to_lose.remove(tool)
+        return lose
+
+    def _runner(self, session: str) -> Runner:
+        key = SessionKey(TENANT, session)
+        if key not in self._runners:
+            self._runners[key] = Runner(self._host, key, None, lambda _: None)
+        return self._runners[key]
+
+    def _agent_for(self, runner: Runner, named: str | None) -> str:
+        agents = list(self._host.app.agents)
+        agent = named or (runner.state and runner.state.agent) or (agents[0] if len(agents) == 1 else "")
+        if agent not in agents:
+            raise Refusal(400, "unknown_agent", f"Give `agent` as one of: {', '.join(agents)}.")
+        return agent
+
+    async def _settle(self, runner: Runner, order: i.Order, agent: str, run: str | None = None) -> RunView:
+        happening: i.Order | i.Wake = order
+        while watch := (await runner.submit(happening, agent, run)).watch:
+            await watch.update()
+            while not (watch.report.settled or watch.closed):
+                await watch.news()
+                await watch.update()
+            runner.unwatch(watch)
+            if watch.report.settled or watch.blocked:
+                return msgspec.json.decode(encode(watch.report.view()), type=RunView)
+            if runner.faulted:
+                break
+            self._skipped_ms += max(0, (runner.wake_ms or 0) - self._now_ms())
+            happening, run = i.Wake(), watch.report.run
+        raise RuntimeError("The run cannot go on. The log has the cause.")
+
+
+def _has_tool(agent: OpenAgent, name: str) -> bool:
+    own = name in agent.tools or any(name in tools for tools in agent.spec.programs.values())
+    return own or any(_has_tool(child, name) for child in agent.agents.values())
+
+
+def _checked(value: object, kind: Any, name: str) -> Any:
+    try:
+        return msgspec.convert(value, kind, from_attributes=True)
+    except msgspec.ValidationError as error:
+        raise Refusal(400, "invalid_request", f"`{name}` is not valid: {error}.") from None
