@@ -1,0 +1,26 @@
+"""The app that the router's tests serve."""
+
+from roost import Agent, App, Ask, tool
+
+
+@tool(effect="read")
+async def look_up(payment: str) -> str:
+    """Look up a payment."""
+    return "for auditors only"
+
+
+@tool(effect="idempotent", approval=Ask(second_person=True))
+async def release(payment: str) -> str:
+    """Release a payment."""
+    return "released"
+
+
+@tool(effect="at_most_once", timeout_seconds=5)
+async def wire(payment: str) -> str:
+    """Wire money, and lose the bank's answer."""
+    raise ConnectionResetError
+
+
+bank = Agent(name="bank", model="openai:gpt-5-mini", instructions="Help.", tools=[look_up, release, wire])
+app = App(bank)
+two_agents = App(bank, Agent(name="desk", model="openai:gpt-5-mini", instructions="Help."))
