@@ -102,6 +102,7 @@ async def _stream(runner: Runner, watch: Watch, dispatch: Dispatch, cursor: Curs
     """It ends with a `run` frame, or else the router follows the run elsewhere from the last frame's id."""
     narrator, loop = Narrator(watch.report.run, cursor, audit=dispatch.audit), asyncio.get_running_loop()
     watch.wants_text, due = True, False
+    timer: asyncio.TimerHandle
 
     def beat() -> None:
         nonlocal due, timer

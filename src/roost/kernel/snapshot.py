@@ -1,21 +1,37 @@
 """Snapshots: an idle session's state, naming its window by position. A cold load costs the window, not the history."""
 
-from copy import copy
-
-import msgspec
+from msgspec import Struct, json
 
 from roost.kernel.chain import Event
 from roost.kernel.events import decode
 from roost.kernel.fold import in_session_window
-from roost.kernel.state import Session
+from roost.kernel.state import Doubt, Grant, Session
 from roost.kernel.values import encode
 from roost.kernel.window import KINDS, Window
 
 EVERY_EVENTS = 64
-LAYOUT = 1
-"""Raise this when `Session` changes. A snapshot is only a cache, so one of another layout is passed over."""
 
-_DECODER = msgspec.json.Decoder(tuple[int, Session])
+
+class _Stored(Struct, frozen=True, tag="1", tag_field="layout"):
+    """Change the tag when this or what it holds changes. A snapshot is only a cache, so others are passed over."""
+
+    version: int
+    head: bytes
+    tenant: str
+    agent: str
+    user: str | None
+    revisions: dict[str, str]
+    instructions: str | None
+    grants: tuple[Grant, ...]
+    doubts: list[Doubt]
+    start: int
+    fresh_from: int
+    measured: tuple[int, int] | None
+
+
+_OF_WINDOW = ("start", "fresh_from", "measured")
+_OF_SESSION = tuple(name for name in _Stored.__struct_fields__ if name not in _OF_WINDOW)
+_DECODER = json.Decoder(_Stored)
 
 
 def is_due(before: Session, after: Session) -> bool:
@@ -23,25 +39,23 @@ def is_due(before: Session, after: Session) -> bool:
 
 
 def take(state: Session) -> bytes:
-    bare, window = copy(state), state.window
-    bare.window = Window(start=window.start, fresh_from=window.fresh_from, measured=window.measured)
-    return encode((LAYOUT, bare))
+    fields = {name: getattr(state, name) for name in _OF_SESSION}
+    return encode(_Stored(**fields, **{name: getattr(state.window, name) for name in _OF_WINDOW}))
 
 
 class Restoring:
-    """A snapshot on its way back to a state: give `add` the events after `after`, up to the snapshot's version."""
+    """A snapshot on its way back to a state: give `add` the events after `after`, up to `until`."""
 
-    def __init__(self, state: Session) -> None:
-        self._state, self._window = state, Window()
-        self.after, self.until = state.window.start - 1, state.version
+    def __init__(self, stored: _Stored) -> None:
+        self._stored, self._window = stored, Window()
+        self.after, self.until = stored.start - 1, stored.version
 
     @classmethod
     def of(cls, data: bytes) -> "Restoring | None":
         try:
-            layout, state = _DECODER.decode(data)
+            return cls(_DECODER.decode(data))
         except ValueError:
             return None
-        return cls(state) if layout == LAYOUT else None
 
     def add(self, events: list[Event]) -> None:
         see = self._window.see
@@ -50,7 +64,7 @@ class Restoring:
                 see(event.seq, event.run, decode(event))
 
     def finish(self) -> Session:
-        window, kept = self._window, self._state.window
-        window.start, window.fresh_from, window.measured = kept.start, kept.fresh_from, kept.measured
-        self._state.window = window
-        return self._state
+        for name in _OF_WINDOW:
+            setattr(self._window, name, getattr(self._stored, name))
+        fields = {name: getattr(self._stored, name) for name in _OF_SESSION}
+        return Session(**fields, window=self._window, idle_at=self.until)

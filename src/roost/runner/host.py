@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from roost.app.opening import OpenApp
+from roost.runner.observer import Observer
 from roost.store.interface import SessionKey, Store
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Host:
     lease_held: Callable[[], bool] = lambda: True
     now_ms: Callable[[], int] = wall_clock_ms
     random: Callable[[int], bytes] = os.urandom
+    observer: Observer = field(default_factory=Observer)
     loses: Callable[[str], bool] | None = None
     """For users' tests: whether to lose the result of this call of a tool, as a crash would."""
     stop_at_ms: int | None = None

@@ -154,6 +154,7 @@ class Runner:
             self._close_watches(
                 parked=not self.faulted and (self.wake_ms is None or self.wake_ms > self._host.now_ms())
             )
+            self._host.observer.released(self.key)
             self._on_idle(self)
 
     async def _order(self, order: _Order) -> None:

@@ -86,7 +86,9 @@ class Work:
             answered = True
 
         try:
-            answer(await self._perform(command, gateway, answer))
+            with self._host.observer.working(self._key, command):
+                result = await self._perform(command, gateway, answer)
+            answer(result)
         except Exception:
             # With no result, the kernel takes the work for lost and goes by its rule for a crash.
             log.exception("%s failed", command.task, extra=self._key._asdict())
@@ -115,6 +117,8 @@ class Work:
 
         def on_text(text: str) -> None:
             if command.stream and self.speech[0] == command.request:
+                if not self.speech[1]:
+                    self._host.observer.first_text(self._key, command.request)
                 self.speech = (command.request, self.speech[1] + text)
                 self._spoke()
 

@@ -1,6 +1,7 @@
 """One session's writer: takes an input to a committed step, whatever the cache knew and whoever owned the session."""
 
 import logging
+import time
 from collections.abc import Callable
 
 from roost.app.opening import OpenAgent
@@ -14,7 +15,7 @@ from roost.runner.errors import Draining, OtherAgent, Owned, Unreadable
 from roost.runner.host import Host
 from roost.runner.loading import load
 from roost.runner.work import Work
-from roost.store.interface import SessionKey, SessionRow, Verdict
+from roost.store.interface import Commit, SessionKey, SessionRow, Verdict
 
 MAX_TAKEOVERS = 5
 
@@ -96,9 +97,7 @@ class Writer:
             verdict, ours = Verdict.COMMITTED, True
             if result.events or result.keep != self.owned:
                 commit = commit_for(self._key, host.lease, now_ms, before, happening, result)
-                verdict, ours = await write(self._sessions, commit, self._stalled)
-                if verdict is Verdict.COMMITTED and commit.progress:
-                    self._clear_suspicion()
+                verdict, ours = await self._write(commit, before, result)
             elif prove and not self._agrees(await self._sessions.row(self._key), before):
                 verdict = Verdict.STALE  # An answer that writes nothing has no commit to prove the cache.
             if verdict is not Verdict.CLAIMED:
@@ -109,6 +108,17 @@ class Writer:
         if verdict is Verdict.COMMITTED:
             self._adopt(result, agent, ours=ours)
         return verdict, result
+
+    async def _write(self, commit: Commit, before: Session, result: Step) -> tuple[Verdict, bool]:
+        observer, began = self._host.observer, time.perf_counter()
+        verdict, ours = await write(self._sessions, commit, self._stalled)
+        if verdict is Verdict.STALE:
+            observer.lost_race(self._key)
+        elif verdict is Verdict.COMMITTED:
+            observer.committed(self._key, before, result, time.perf_counter() - began)
+            if commit.progress:
+                self._clear_suspicion()
+        return verdict, ours
 
     def _adopt(self, result: Step, agent: OpenAgent, *, ours: bool) -> None:
         self.state, self.owned = result.state, result.keep
