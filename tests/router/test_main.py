@@ -56,11 +56,11 @@ async def test_with_its_only_worker_drained_a_router_refuses_messages_and_still_
 
 async def test_a_caller_whose_last_worker_dies_gets_the_key_that_makes_a_retry_safe(own_site):
     router = own_site.cluster.router(env={"ROOST_HOLD_SECONDS": "0.3"})
-    _, worker = await asyncio.gather(router, own_site.cluster.worker(APP, env={"ROOST_LEASE_SECONDS": "2"}))
+    _, worker = await asyncio.gather(router, own_site.worker())
     client = await own_site.client("acme", "chat")
     sending = asyncio.create_task(client.send("s", "pause gate"))
     await eventually(lambda: "gate" in own_site.gates)
-    worker.signal(signal.SIGSTOP)
+    worker.kill()
     failed = await sending
     assert (failed.status, failed.headers["x-should-retry"]) == (503, "false")
     own_site.gates["gate"].set()

@@ -36,8 +36,6 @@ TAKEOVER_SECONDS = 30.0
 """How long a session may be out of reach while there are workers: a lease, one more after an outage, and a margin."""
 ATTACHED_SECONDS = 2.0
 """A request that a worker held for this long was being served, however it ended."""
-SUSPECT_MS = 3000
-"""A worker that has been silent for this long may be frozen, so it is tried last for a session it does not own."""
 FIRST_PAUSE_SECONDS = 0.01
 LONGEST_PAUSE_SECONDS = 0.25
 
@@ -171,7 +169,7 @@ class Dispatcher:
             match answer:
                 case Elsewhere(why="owned", owner=str(owner)):
                     errand.owner, redirects = owner, redirects + 1
-                    if owner in failed or not self._membership.by_lease(owner):
+                    if owner in failed or not self._link.live(owner):
                         return None
                 case Elsewhere(why="wrong_agent", agent=str(agent)):
                     errand.agent, redirects = agent, redirects + 1
@@ -191,15 +189,10 @@ class Dispatcher:
         return None
 
     def _pick(self, errand: Errand, agent: str, failed: set[str]) -> WorkerRow | None:
-        if errand.owner and errand.owner not in failed and (owner := self._membership.by_lease(errand.owner)):
+        if errand.owner and errand.owner not in failed and (owner := self._link.live(errand.owner)):
             return owner
-        silent = None
-        for worker in self._membership.candidates(agent, errand.key):
-            if worker.lease not in failed:
-                if worker.silent_ms < SUSPECT_MS:
-                    return worker
-                silent = silent or worker
-        return silent
+        candidates = self._membership.candidates(agent, errand.key)
+        return next((w for w in candidates if w.lease not in failed and self._link.live(w.lease)), None)
 
     async def _attempt(self, errand: Errand, worker: WorkerRow, body: bytes) -> Outcome | Attached | Elsewhere | None:
         """None when this worker cannot serve for now, and the caller is owed more than an error."""
@@ -227,9 +220,12 @@ class Dispatcher:
             raise Broken from error
         if status == messages.ELSEWHERE:
             return elsewhere
-        if errand.delivered and problem.code == "store_unavailable":
+        if problem.code == "store_unavailable":
+            errand.commit_in_doubt = True
             raise StoreUnavailable(problem.message)
         if errand.delivered and problem.code == messages.OVERLOADED:
+            if errand.run and isinstance(errand.order, Send):
+                errand.order = Follow(errand.run)  # A full worker turns messages away, but not accepted runs.
             return None
         raise Refusal(503 if problem.code == messages.OVERLOADED else status, problem.code, problem.message)
 
@@ -267,7 +263,7 @@ class Dispatcher:
     def _check_patience(self, errand: Errand, patience: Patience) -> None:
         if errand.delivered and not self._membership.store_up:
             patience.renew()
-        elif errand.agent and self._pick(errand, errand.agent, set()):
+        elif errand.agent and self._pick(errand, errand.agent, set(errand.refusing)):
             if patience.outlasted(max(self._hold_seconds, TAKEOVER_SECONDS)):
                 raise _unreachable()
         elif patience.outlasted(self._hold_seconds):

@@ -31,6 +31,8 @@ class Errand:
     """Known once the message has been accepted."""
     delivered: bool = False
     """Whether a worker may have acted on the order."""
+    commit_in_doubt: bool = False
+    """A worker lost the store while it had the order. A new message is refused, though its commit may yet land."""
     worker: str | None = None
     cache: str | None = None
     refusing: list[str] = field(default_factory=list)

@@ -1,6 +1,7 @@
 """The connection to workers. A request lasts as long as it needs to, but no longer than its worker's lease."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import TypeVar
 
@@ -13,6 +14,9 @@ from roost.store.interface import WorkerRow
 CONNECT_SECONDS = 1.0
 KEEP_ALIVE_SECONDS = 60.0
 """Less than a worker's own, so that it is never the worker that closes an idle connection."""
+SILENT_SECONDS = 20.0
+"""The store calls a lease lapsed only while another worker is renewing. The last one is given up after this long."""
+CHECK_SECONDS = 1.0
 
 T = TypeVar("T")
 
@@ -39,9 +43,19 @@ class Link:
             headers={messages.SECRET_HEADER: secret, "content-type": "application/json"},
             skip_auto_headers=("accept", "accept-encoding", "user-agent"),
         )
+        self._store_up_since = time.monotonic()
         membership.on_change(self._abandon_lapsed)
+        self._checking = asyncio.create_task(self._keep_checking())
+
+    def live(self, lease: str) -> WorkerRow | None:
+        """The worker with this lease, unless it is gone, has lapsed or has long been silent with the store up."""
+        worker = self._membership.by_lease(lease)
+        if worker and min(worker.silent_ms / 1000, time.monotonic() - self._store_up_since) < SILENT_SECONDS:
+            return worker
+        return None
 
     async def aclose(self) -> None:
+        self._checking.cancel()
         await self._http.close()
 
     async def post(self, worker: WorkerRow, body: bytes) -> aiohttp.ClientResponse:
@@ -63,7 +77,7 @@ class Link:
                 yield whole
 
     async def _wait(self, worker: WorkerRow, work: Callable[[], Awaitable[T]]) -> T:
-        if not self._membership.by_lease(worker.lease):
+        if not self.live(worker.lease):
             raise Broken
         cut = asyncio.timeout(None)
         try:
@@ -79,7 +93,14 @@ class Link:
         finally:
             self._waits.pop(cut, None)
 
+    async def _keep_checking(self) -> None:
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            self._abandon_lapsed()
+
     def _abandon_lapsed(self) -> None:
-        for cut in [cut for cut, lease in self._waits.items() if not self._membership.by_lease(lease)]:
+        if not self._membership.store_up:
+            self._store_up_since = time.monotonic()
+        for cut in [cut for cut, lease in self._waits.items() if not self.live(lease)]:
             del self._waits[cut]
             cut.reschedule(0)

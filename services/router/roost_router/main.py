@@ -53,7 +53,7 @@ async def _assemble(settings: RouterSettings, draining: asyncio.Event, stack: As
     stopping = asyncio.Event()
     dispatcher = Dispatcher(link, membership, store.sessions, settings.hold_seconds, stopping)
     access = Access(store.keys, membership, no_auth=settings.no_auth)
-    return Parts(store, notices, membership, access, dispatcher, draining, stopping)
+    return Parts(store, notices, membership, access, link, dispatcher, draining, stopping)
 
 
 async def _drain(server: serving.Server, parts: Parts, drain_seconds: float) -> None:

@@ -48,7 +48,7 @@ def as_text(media_type: str) -> Json:
 
 def as_events() -> Json:
     fields = {name: {"type": "string"} for name in ("id", "event", "data")}
-    return {"text/event-stream": {"schema": {"type": "string"}, "itemSchema": {"type": "object", "properties": fields}}}
+    return {"text/event-stream": {"schema": {"type": "object", "properties": fields, "description": "Each event."}}}
 
 
 def answer(description: str, *contents: Json, headers: Mapping[str, str] | None = None) -> Json:

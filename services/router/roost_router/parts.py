@@ -8,6 +8,7 @@ from roost.cluster.notices import Notices
 from roost.store.interface import Store
 from roost_router.access import Access
 from roost_router.dispatcher import Dispatcher
+from roost_router.link import Link
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +17,9 @@ class Parts:
     notices: Notices
     membership: Membership
     access: Access
+    link: Link
     dispatcher: Dispatcher
     draining: asyncio.Event
-    """Set at SIGTERM: readiness fails, and connections close as their responses end."""
+    """Set at SIGTERM: readiness fails."""
     stopping: asyncio.Event
     """Set once traffic has had time to move away: idle streams end."""

@@ -72,7 +72,9 @@ def served_by(errand: Errand) -> Headers:
 
 def retry_advice(errand: Errand, key: str) -> Headers:
     """A blind retry of a message that may have been accepted would run it twice; one with this key cannot."""
-    return [(b"idempotency-key", key.encode()), (b"x-should-retry", b"false")] if errand.delivered else []
+    if errand.delivered or errand.commit_in_doubt:
+        return [(b"idempotency-key", key.encode()), (b"x-should-retry", b"false")]
+    return []
 
 
 def _order(message: NewMessage, metadata: Raw, key: str, key_id: str, trace: str) -> Send:

@@ -3,11 +3,11 @@
 from fastapi import APIRouter
 from starlette.responses import Response
 
-from roost.cluster.membership import Membership
 from roost.cluster.notices import MEMBERS
 from roost.errors import Refusal
 from roost_router.answers import json_response
 from roost_router.openapi import answer, as_json, operation
+from roost_router.parts import Parts
 from roost_router.routes.parameters import Operator, Router
 from roost_router.views import ClusterView, WorkerView
 
@@ -18,7 +18,7 @@ routes = APIRouter(tags=["Cluster"], default_response_class=Response)
 async def get_cluster(parts: Router, caller: Operator) -> Response:
     """The workers that hold a lease."""
     await parts.membership.refresh()
-    return json_response(_view(parts.membership))
+    return json_response(_view(parts))
 
 
 @routes.post(
@@ -31,14 +31,16 @@ async def drain_worker(parts: Router, caller: Operator, name: str) -> Response:
         raise Refusal(404, "worker_not_found", "No worker has this name. GET /v1/cluster lists them.")
     await parts.notices.publish(MEMBERS)
     await parts.membership.refresh()
-    return json_response(_view(parts.membership))
+    return json_response(_view(parts))
 
 
-def _view(membership: Membership) -> ClusterView:
+def _view(parts: Parts) -> ClusterView:
+    membership = parts.membership
+    live = [worker for worker in membership.members if parts.link.live(worker.lease)]
     shares = {agent: membership.ring(agent).shares() for agent in membership.agents}
     workers: dict[str, WorkerView] = {}
     # A worker that restarts has two leases for a moment. The freshest speaks for it, and an active one before that.
-    for worker in sorted(membership.members, key=lambda worker: (worker.name, worker.state != "active")):
+    for worker in sorted(live, key=lambda worker: (worker.name, worker.state != "active")):
         share = {agent: shares[agent].get(worker.name, 0.0) for agent in worker.agents}
         workers.setdefault(worker.name, WorkerView(worker.name, worker.state, worker.agents, share))
     return ClusterView(list(workers.values()))

@@ -60,7 +60,7 @@ LastEventId = Annotated[
     Header(
         alias="Last-Event-ID",
         description="The `id` of the last frame that was received.",
-        json_schema_extra={"pattern": "^([0-9]{1,9}(:[0-9]{1,9})?)?$"},
+        pattern="^([0-9]{1,9}(:[0-9]{1,9})?)?$",
     ),
 ]
 
