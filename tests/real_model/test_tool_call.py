@@ -16,7 +16,7 @@ async def test_a_real_model_calls_a_tool_and_streams_its_answer(real_model_env, 
         _, worker = await asyncio.gather(cluster.router(), cluster.worker(Path(__file__).with_name("app.py")))
         client = await cluster.client()
 
-        frames = [frame async for frame in client.stream("s", "Look up payment P-1042")]
+        frames = [frame async for frame in client.stream("s", 'Look up the payment with payment_id "P-1042"')]
 
         run = frames[-1].data
         assert (frames[-1].event, run["status"]) == ("run", "completed"), run
