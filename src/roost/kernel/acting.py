@@ -5,11 +5,9 @@ from hashlib import sha256
 from msgspec import Raw
 
 from roost.errors import ToolError
-from roost.kernel import claims, outcomes, tasks
+from roost.kernel import claims, outcomes, spending, tasks
 from roost.kernel import events as e
-from roost.kernel.budget import Breach
 from roost.kernel.draft import Draft
-from roost.kernel.ending import exhaust
 from roost.kernel.inputs import ApplyRule, ProgramCalled, RunProgram, RunTool
 from roost.kernel.specs import ToolKind, ToolSpec
 from roost.kernel.state import Call, Run
@@ -23,7 +21,7 @@ _CHANGED = "This call was not made: the tool has changed since it was approved, 
 
 
 def request_calls(draft: Draft, run: Run, request: e.ToolsRequested) -> None:
-    if _within_budget(draft, len(request.calls)):
+    if spending.allows_calls(draft, len(request.calls)):
         draft.emit(run.id, request)
 
 
@@ -34,7 +32,7 @@ def program_called(draft: Draft, result: ProgramCalled) -> None:
 
 def act(draft: Draft, run: Run, parent: str = "") -> None:
     """Take the calls of the batch, or of the program `parent`, as far as they can go now."""
-    if not run.adopted and not _within_budget(draft, 0):
+    if not run.adopted and not spending.allows_calls(draft, 0):
         return
     calls = [call for call in run.calls if call.parent == parent and call.outcome is None]
     turn = calls[:1]
@@ -56,14 +54,6 @@ def is_blocked(run: Run, parent: str = "") -> bool:
         if call.parent == parent and call.outcome is None:
             return call.awaits_approval or call.doubt is not None or is_blocked(run, call.id)
     return False
-
-
-def _within_budget(draft: Draft, more: int) -> bool:
-    limit = draft.budget.tool_calls
-    if draft.live.spent.tool_calls + more > limit:
-        exhaust(draft, Breach("tool_calls", limit))
-        return False
-    return True
 
 
 def _is_read(draft: Draft, run: Run, call: Call) -> bool:

@@ -4,6 +4,7 @@ import unicodedata
 
 from roost.errors import Refusal
 from roost.kernel import events as e
+from roost.kernel import spending
 from roost.kernel.draft import Draft
 from roost.kernel.inputs import Asking, Decide, Ruled
 from roost.kernel.specs import ToolSpec
@@ -15,7 +16,7 @@ def ruled(draft: Draft, result: Ruled) -> None:
     found = draft.open_call(result.call)
     if found is None or found[1].approval or (tool := draft.tool_of(*found)) is None:
         return
-    if draft.live.stopping or draft.now_ms >= draft.deadline_ms:
+    if draft.live.stopping or draft.now_ms >= spending.deadline_ms(draft):
         return  # The run is about to end, so nobody is asked.
     (run, call), verdict, name = found, result.verdict, found[1].asked.name
     if isinstance(verdict, str):

@@ -56,6 +56,9 @@ class Spent(Struct, frozen=True):
         cost = round(self.cost_usd + cost_usd, 12)  # Or releasing a reservation would leave float dust behind.
         return Spent(self.steps + steps, self.tokens + tokens, cost, self.tool_calls + tool_calls)
 
+    def since(self, before: "Spent") -> "Spent":
+        return self.plus(-before.steps, -before.tokens, -before.cost_usd, -before.tool_calls)
+
 
 class Rates(Struct, frozen=True):
     """The dearest that one token of a call can be, in US dollars."""
@@ -86,12 +89,10 @@ def reserve(
     output_tokens = min(output_tokens, budget.tokens - spent.tokens - input_tokens)
     if output_tokens < 1:
         return Breach("tokens", budget.tokens)
-    if budget.cost_usd is not None:
-        left_usd = budget.cost_usd - spent.cost_usd - input_tokens * rates.input_usd if rates else -1.0
-        if rates and output_tokens * rates.output_usd > left_usd > 0:
-            output_tokens = math.floor(left_usd / rates.output_usd)
-        elif left_usd <= 0 and not (rates and rates.input_usd == rates.output_usd == 0):
-            output_tokens = 0
+    if budget.cost_usd is not None and rates and (rates.input_usd or rates.output_usd):
+        left_usd = budget.cost_usd - spent.cost_usd - input_tokens * rates.input_usd
+        if output_tokens * rates.output_usd > left_usd:
+            output_tokens = math.floor(left_usd / rates.output_usd) if left_usd > 0 else 0
         if output_tokens < 1:
             return Breach("cost_usd", budget.cost_usd)
     cost_usd = input_tokens * rates.input_usd + output_tokens * rates.output_usd if rates else 0.0

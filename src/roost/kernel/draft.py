@@ -6,7 +6,6 @@ from msgspec import Raw
 
 from roost.errors import BrokenInvariant, Refusal
 from roost.kernel import events as e
-from roost.kernel.budget import Budget
 from roost.kernel.chain import SALT_BYTES, Event, seal
 from roost.kernel.fold import apply
 from roost.kernel.inputs import Abort, Claim, Command, Moment, Subject
@@ -101,16 +100,6 @@ class Draft:
         if self.state.live is None:
             raise BrokenInvariant("no run is live")
         return self.state.live
-
-    @property
-    def budget(self) -> Budget:
-        limits, budget = self.live.message.budget, self.agent.config.budget
-        return limits.lower(budget) if limits else budget
-
-    @property
-    def deadline_ms(self) -> int:
-        live = self.live
-        return live.ticked_ms + round(self.budget.seconds * 1000) - live.active_ms
 
     def window_of(self, run: Run) -> Window:
         return run.window or self.state.window

@@ -30,9 +30,15 @@ def fail(draft: Draft, run: Run, code: str, message: str) -> None:
         stop(draft, Status.FAILED, e.Reason(code, message))
 
 
-def exhaust(draft: Draft, breach: Breach) -> None:
+def exhaust(draft: Draft, run: Run, breach: Breach) -> None:
+    """End the run whose budget this is, with the sub-agents on top of it."""
     message = f"The run reached its budget of {breach.name}={breach.limit:g}. Raise it in the agent's Budget."
-    stop(draft, Status.EXHAUSTED, e.Reason(breach.name, message))
+    reason, runs = e.Reason(breach.name, message), draft.live.runs
+    if run is runs[0]:
+        stop(draft, Status.EXHAUSTED, reason)
+    elif not effect_under_way(draft):
+        for ended in runs[: len(run.agents) - 1 : -1]:
+            _end(draft, ended, Status.EXHAUSTED, reason)
 
 
 def stop(draft: Draft, status: Status, reason: e.Reason, key_id: str = "") -> None:

@@ -113,14 +113,15 @@ def _started(state: Session, event: Event, body: e.RunStarted) -> None:
 
 
 def _sub_started(state: Session, event: Event, body: e.SubRunStarted) -> None:
-    runs = _live(state, event).runs
-    parent = runs[-1]
+    live = _live(state, event)
+    parent = live.runs[-1]
     if call := parent.call(body.call):
         call.child, parent.adopted = event.run, True
     window = Window()
     window.append(Message(event.seq, "user", body.task))
     status = transition(Status.QUEUED, Trigger.STARTED)
-    runs.append(Run(event.run, status, body.task, window, (*parent.agents, body.agent), body.call))
+    path = (*parent.agents, body.agent)
+    live.runs.append(Run(event.run, status, body.task, window, path, body.call, live.spent, live.active_ms))
 
 
 def _waiting(state: Session, event: Event, _: e.RunWaiting) -> None:

@@ -114,6 +114,7 @@ class Report:
         self._priced = True
         self._request: e.ModelRequested | None = None
         self._effects: dict[str, EffectView] = {}
+        self._reads: dict[str, e.ToolStarted] = {}
         self._doubts: set[str] = set()
         self._repeats: set[str] = set()
         self._decisions: dict[str, e.DecisionOpened] = {}
@@ -193,8 +194,12 @@ class Report:
             case e.ToolStarted() if body.effect is not Effect.READ:
                 # Until its result is recorded, nobody can say whether it has happened.
                 self._effects[body.call] = EffectView(body.tool, body.arguments, Outcome.IN_DOUBT)
+            case e.ToolStarted():
+                self._reads[body.call] = body
             case e.ToolUnknown(doubt=True):
                 self._doubts.add(body.call)
+                if read := self._reads.get(body.call):  # A deploy has said since that it has an effect.
+                    self._effects[body.call] = EffectView(read.tool, read.arguments, Outcome.IN_DOUBT)
             case e.ToolRepeated():
                 self._repeats.add(body.call)
                 self._doubts.add(body.doubt)

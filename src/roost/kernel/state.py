@@ -54,6 +54,9 @@ class Run(Struct):
     """A sub-agent's own. The run that a caller started uses the session's."""
     agents: tuple[str, ...] = ()
     parent_call: str = ""
+    spent_before: Spent = Spent()
+    active_before_ms: int = 0
+    """With `spent_before`: what the runs under this one had used when it started."""
     instructions: str | None = None
     entries: tuple[Entry, ...] = ()
     reply: e.ModelReplied | None = None

@@ -8,10 +8,9 @@ and that this worker is not running, was lost.
 from msgspec import Struct
 
 from roost.errors import Refusal
-from roost.kernel import acting, admission, approvals, doubts, ending, moves, outcomes, tasks, thinking
+from roost.kernel import acting, admission, approvals, doubts, ending, moves, outcomes, spending, tasks, thinking
 from roost.kernel import events as e
 from roost.kernel import inputs as i
-from roost.kernel.budget import Breach
 from roost.kernel.chain import Event
 from roost.kernel.draft import Draft
 from roost.kernel.lifecycle import Status
@@ -154,8 +153,8 @@ def _advance_live(draft: Draft, live: Live) -> None:
             draft.emit(root.id, e.RunResumed(moment.worker, moment.lease, "waiting"))
     elif live.stopping:
         ending.stop(draft, live.stopping.status, live.stopping.reason)
-    elif draft.is_past(draft.deadline_ms):
-        ending.exhaust(draft, Breach("seconds", draft.budget.seconds))
+    elif spending.is_out_of_time(draft):
+        return
     elif moment.stop_at_ms is not None and draft.is_past(moment.stop_at_ms):
         _hand_over(draft, live)
     else:

@@ -4,11 +4,10 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from roost.kernel import compaction, tasks
+from roost.kernel import compaction, spending, tasks
 from roost.kernel import events as e
-from roost.kernel.budget import Breach, reserve
 from roost.kernel.draft import Draft
-from roost.kernel.ending import exhaust, fail
+from roost.kernel.ending import fail
 from roost.kernel.fold import CRASH
 from roost.kernel.inputs import ModelAnswered, Rendered, RenderInstructions, RequestModel, Subject
 from roost.kernel.prompts import prompt_for, transcript
@@ -60,9 +59,8 @@ def think(draft: Draft, run: Run, agent: AgentSpec) -> None:
     elif run.overflow:
         fail(draft, run, CONTEXT_EXCEEDED, _TOO_LONG)
         return
-    held = reserve(draft.budget, draft.live.spent, input_tokens, request.max_output, model.rates(input_tokens))
-    if isinstance(held, Breach):
-        exhaust(draft, held)
+    held = spending.reserve_call(draft, run, model, input_tokens, request.max_output)
+    if held is None:
         return
     if held.output_tokens < request.max_output:
         request = replace(request, max_output=held.output_tokens)
@@ -118,7 +116,7 @@ def _passed_limit(draft: Draft, run: Run, agent: AgentSpec, size: int) -> int | 
 
 def _replied(draft: Draft, run: Run, model: ModelSpec, request: e.ModelRequested, reply: Reply) -> None:
     usage = reply.usage or _estimate(request, reply)
-    cost, reserved_tokens = model.cost_usd(usage), draft.live.spent.tokens
+    cost = model.cost_usd(usage)
     cost = None if cost is None else round(cost, 12)
     if request.compact_keep:
         # With no summary, a plain excerpt still lets the session go on.
@@ -131,9 +129,7 @@ def _replied(draft: Draft, run: Run, model: ModelSpec, request: e.ModelRequested
     draft.emit(run.id, e.ModelReplied(run.request_seq, usage, reply.text, calls, cost, reply.finish, echo))
     if reply.finish == "length" and request.max_output < model.max_output_tokens:
         # The budget lowered this call's output, so what it cut off is no answer.
-        budget = draft.budget
-        by_cost = reserved_tokens < budget.tokens
-        exhaust(draft, Breach("cost_usd", budget.cost_usd or 0) if by_cost else Breach("tokens", budget.tokens))
+        spending.cut_off(draft, request.tokens - usage.input_tokens - usage.output_tokens)
     elif reply.finish == "refusal":
         fail(draft, run, "model_refused", f"The model refused: {excerpt(reply.text, 500) or 'it gave no reason'}")
     elif not calls and not reply.text.strip():
@@ -165,7 +161,7 @@ def _failed(draft: Draft, run: Run, agent: AgentSpec, request: e.ModelRequested,
     retry = (
         (failure.retryable or (too_long and request.compact_keep > 0))
         and run.attempt < MAX_ATTEMPTS
-        and draft.now_ms + delay_ms < draft.deadline_ms
+        and draft.now_ms + delay_ms < spending.deadline_ms(draft)
         and not (has_fallback and delay_ms > FALL_BACK_AFTER_MS)
     )
     failed = e.ModelFailed(run.request_seq, e.Reason(failure.code, failure.message), not failure.maybe_charged)

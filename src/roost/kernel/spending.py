@@ -1,0 +1,71 @@
+"""Holds the live run to its budget. A sub-agent is held to its own, and to that of each run under it."""
+
+from collections.abc import Iterator
+
+from roost.kernel.budget import Breach, Budget, Reservation, Spent, reserve
+from roost.kernel.draft import Draft
+from roost.kernel.ending import exhaust, fail
+from roost.kernel.specs import ModelSpec
+from roost.kernel.state import Run
+
+
+def reserve_call(draft: Draft, run: Run, model: ModelSpec, input_tokens: int, output_tokens: int) -> Reservation | None:
+    """A model call's worst case, fitted into every budget. If it does not fit, the run is ended."""
+    rates, held = model.rates(input_tokens), None
+    for payer, budget, spent in _accounts(draft):
+        if budget.cost_usd is not None and rates is None:
+            message = f"The price of {model.setup.id} is not known, so cost_usd cannot be kept. Give the Model a price."
+            fail(draft, run, "unknown_price", message)
+            return None
+        fitted = reserve(budget, spent, input_tokens, held.output_tokens if held else output_tokens, rates)
+        if isinstance(fitted, Breach):
+            exhaust(draft, payer, fitted)
+            return None
+        held = fitted
+    return held
+
+
+def cut_off(draft: Draft, unused_tokens: int) -> None:
+    """End the run whose budget lowered the output of a call that then reached that limit."""
+    accounts = list(_accounts(draft))
+    for payer, budget, spent in accounts:
+        if spent.tokens + unused_tokens >= budget.tokens:
+            exhaust(draft, payer, Breach("tokens", budget.tokens))
+            return
+    capped = [(budget.cost_usd, payer, spent) for payer, budget, spent in accounts if budget.cost_usd is not None]
+    if capped:
+        limit, payer, _ = min(capped, key=lambda account: account[0] - account[2].cost_usd)
+        exhaust(draft, payer, Breach("cost_usd", limit))
+
+
+def allows_calls(draft: Draft, more: int) -> bool:
+    for payer, budget, spent in _accounts(draft):
+        if spent.tool_calls + more > budget.tool_calls:
+            exhaust(draft, payer, Breach("tool_calls", budget.tool_calls))
+            return False
+    return True
+
+
+def deadline_ms(draft: Draft) -> int:
+    return min(_deadline_ms(draft, payer, budget) for payer, budget, _ in _accounts(draft))
+
+
+def is_out_of_time(draft: Draft) -> bool:
+    for payer, budget, _ in _accounts(draft):
+        if draft.is_past(_deadline_ms(draft, payer, budget)):
+            exhaust(draft, payer, Breach("seconds", budget.seconds))
+            return True
+    return False
+
+
+def _deadline_ms(draft: Draft, run: Run, budget: Budget) -> int:
+    live = draft.live
+    return live.ticked_ms + round(budget.seconds * 1000) - (live.active_ms - run.active_before_ms)
+
+
+def _accounts(draft: Draft) -> Iterator[tuple[Run, Budget, Spent]]:
+    live, budget = draft.live, draft.agent.config.budget
+    yield live.runs[0], live.message.budget.lower(budget) if live.message.budget else budget, live.spent
+    for run in live.runs[1:]:
+        if agent := draft.agent_at(run.agents):
+            yield run, agent.config.budget, live.spent.since(run.spent_before)

@@ -1,0 +1,127 @@
+import pytest
+
+from roost.kernel import events as e
+from roost.kernel import inputs as i
+from roost.testing import call
+from tests.kernel.desk import spec_of
+
+RULED = {"approval": True}
+
+
+async def asked(desk, asking=None, **settings):
+    d = await desk(pay=RULED, **settings)
+    d.send(user="alice")
+    d.reply(call("pay", what="first"))
+    d.rules(asking or i.Asking())
+    return d
+
+
+async def test_a_waiting_run_needs_no_worker(desk):
+    d = await asked(desk)
+    assert (d.view().status, d.step.keep, d.step.wake_ms, d.running) == ("waiting", False, None, {})
+    assert d.crash() == []
+
+
+async def test_approving_the_second_and_denying_the_first_runs_only_the_second(desk):
+    d = await desk(pay=RULED)
+    d.send()
+    d.reply(call("pay", what="first"), call("pay", what="second"))
+    d.rules(i.Asking())
+    d.rules(i.Asking())
+    d.decide("approve", 1, user="bob")
+    assert (d.view().status, d.started) == ("waiting", [])
+    d.decide("deny", note="Not that one.")
+    [command] = d.running.values()
+    assert (bytes(command.subject.arguments), command.subject.approved_by) == (b'{"what":"second"}', "bob")
+    d.returns()
+    assert [effect.status for effect in d.view().effects] == ["denied", "done"]
+    assert "Not that one." in d.sent[-1]["messages"][-2]["content"]
+
+
+async def test_a_rule_that_allowed_a_call_is_asked_again_after_an_earlier_effect(desk):
+    d = await desk(pay=RULED)
+    d.send()
+    d.reply(call("pay", what="first"), call("pay", what="second"))
+    d.rules(i.Asking())
+    d.rules(None)
+    d.decide("approve")
+    d.returns()
+    d.rules("Over the daily limit.")
+    assert (len(d.started), d.told) == (1, "Over the daily limit.")
+
+
+async def test_expiry_is_a_denial_even_for_an_answer_that_beats_the_sweep(desk):
+    d = await asked(desk, i.Asking(expires_ms=5000))
+    assert d.step.wake_ms == d.now_ms + 5000
+    d.now_ms += 5000
+    d.decide("approve")
+    assert (d.step.refusal.status, d.bodies(e.DecisionClosed)[0].status, d.started) == (409, "expired", [])
+
+
+@pytest.mark.parametrize("change", [{"tools": []}, {"pay": {"effect": "idempotent"}}])
+async def test_a_deploy_that_changes_the_tool_voids_its_approval(desk, make, change):
+    d = await asked(desk)
+    d.spec = await spec_of(make(**change))
+    d.decide("approve")
+    assert (d.step.refusal.status, d.bodies(e.DecisionClosed)[0].status, d.started) == (409, "void", [])
+    assert "void" in d.told
+
+
+async def test_a_deploy_that_leaves_the_tool_alone_keeps_its_approval(desk, make):
+    d = await asked(desk)
+    d.spec = await spec_of(make(pay=RULED, instructions="New."))
+    d.decide("approve")
+    assert len(d.started) == 1
+
+
+@pytest.mark.parametrize("order", [{"answer": "happened"}, {"answer": "approve", "scope": "session"}])
+async def test_an_answer_that_does_not_fit_leaves_the_decision_open(desk, order):
+    d = await asked(desk, i.Asking(scopes=("run",)))
+    assert (d.decide(**order), d.step.refusal.status) == ([], 400)
+
+
+@pytest.mark.parametrize(
+    ("scope", "asked_again"), [("call", [True, True]), ("run", [False, True]), ("session", [False, False])]
+)
+async def test_a_grant_reaches_as_far_as_its_scope(desk, scope, asked_again):
+    asking = i.Asking(scopes=("run", "session"))
+    d = await asked(desk, asking)
+    d.decide("approve", scope=scope)
+    d.returns()
+    for again in asked_again:
+        d.reply(call("pay", what="more"))
+        assert ("decision.opened" in d.rules(asking)) == again
+        if again:
+            d.decide("approve")
+        d.returns()
+        d.reply("Done.")
+        d.check()
+        d.send()
+
+
+@pytest.mark.parametrize("stricter", [i.Asking(), i.Asking(scopes=("session",), second_person=True)])
+async def test_a_grant_does_not_cover_a_call_that_the_rule_is_stricter_about(desk, stricter):
+    d = await asked(desk, i.Asking(scopes=("session",)))
+    d.decide("approve", scope="session")
+    d.returns()
+    d.reply(call("pay", what="a fortune"))
+    assert "decision.opened" in d.rules(stricter)
+
+
+async def test_a_sub_agent_inherits_no_grant_and_its_decision_is_the_sessions(desk, make):
+    asking = i.Asking(scopes=("run", "session"))
+    d = await asked(desk, asking, more=[make("clerk", pay=RULED)])
+    d.decide("approve", scope="session")
+    d.returns()
+    d.reply(call("clerk", task="Pay it."))
+    assert d.sent[-1]["messages"] == [{"role": "user", "content": "Pay it."}]
+    d.reply(call("pay"))
+    d.rules(asking)
+    assert (d.view().status, d.view().decisions[0].run) == ("waiting", d.run)
+    d.crash()
+    d.decide("approve")
+    d.returns()
+    d.reply("Paid.")
+    assert d.told == "Paid."
+    d.reply("Done.")
+    assert (d.view().output, d.view().usage.steps, len(d.view().effects), len(d.started)) == ("Done.", 5, 2, 2)
