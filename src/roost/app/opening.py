@@ -73,7 +73,7 @@ class _Opener:
         for given in agent.tools:
             if isinstance(given, Agent):
                 agents[given.name] = await self.open(given, capped_by)
-                specs.append(Delegation(given.name, clean(given.description)))
+                specs.append(Delegation(given.name, clean(given.description), agents[given.name].spec.config.tools))
             elif isinstance(given, Toolset):
                 specs.extend(await self._tools_of(given))
             else:

@@ -1,8 +1,37 @@
-"""The loop shapes that ship with Roost. Each is a pure function of a run's record, as a user's own is."""
+"""The protocol for a loop of your own, and the loops that ship with Roost, which use nothing more."""
 
 from collections.abc import Mapping
 
-from roost.kernel.loop import Loop
+from roost.kernel.loop import (
+    Call,
+    CallModel,
+    CallTools,
+    Finish,
+    Loop,
+    Move,
+    Observed,
+    Prompted,
+    Record,
+    Replied,
+    Result,
+    Steered,
+)
+from roost.loops.planning import Replan, ReWOO
 from roost.loops.react import ReAct
 
-NAMED: Mapping[str, Loop] = {"react": ReAct()}
+__all__ = [
+    "Call",
+    "CallModel",
+    "CallTools",
+    "Finish",
+    "Loop",
+    "Move",
+    "Observed",
+    "Prompted",
+    "Record",
+    "Replied",
+    "Result",
+    "Steered",
+]
+
+NAMED: Mapping[str, Loop] = {"react": ReAct(), "rewoo": ReWOO(), "replan": Replan()}
