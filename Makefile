@@ -7,7 +7,7 @@ UV = $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(BIN)/uv)
 # PgBouncer is the one program that the tests cannot fetch for themselves.
 PGBOUNCER = $(shell PATH="$$PATH:/usr/sbin" command -v pgbouncer)
 
-.PHONY: run test test-real-model lint lock venv
+.PHONY: run test test-real-model loadtest rollout-test lint lock venv
 
 # Postgres, Redis, a router and two workers. For example: make run ARGS="app.py --port 9000"
 run: venv
@@ -21,6 +21,14 @@ test: venv
 # Downloads llama.cpp and a small model the first time, about 1.5 GB.
 test-real-model: venv
 	$(BIN)/python -m pytest tests/real_model $(ARGS)
+
+# The k6 scenarios against `roost dev`. For example: make loadtest LOADTEST_USERS=50
+loadtest: venv
+	$(BIN)/python -m loadtests.dev
+
+# Rolling deploys under k6 load, on the cluster that kubectl points at. docs/operations.md lists its variables.
+rollout-test:
+	@$(or $(PYTHON),$(error Roost needs Python 3.11 or later. Install it, or name it with PYTHON=/path/to/python)) -m loadtests.rollout
 
 lint: venv
 	$(BIN)/ruff check .

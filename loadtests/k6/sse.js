@@ -1,0 +1,27 @@
+// Reads a streamed turn. k6 hands a body over only when it has ended, so this checks order and not timing.
+
+import { fault } from './faults.js';
+
+// The run that the stream ends with, or null.
+export function readStream(session, body) {
+  let [text, seq, last] = ['', 0, {}];
+  for (const frame of body.split('\n\n')) {
+    const [name, data] = [/^event: (.*)$/m.exec(frame), /^data: (.*)$/m.exec(frame)];
+    if (!name || !data) continue;
+    last = { name: name[1], data: JSON.parse(data[1]) };
+    if (last.name === 'delta') text += last.data.text;
+    if (last.name === 'reset') text = '';
+    if (last.data.seq) {
+      if (seq && last.data.seq !== seq + 1) fault('broken_streams', `${session}: event ${last.data.seq} after ${seq}`);
+      seq = last.data.seq;
+    }
+  }
+  if (last.name !== 'run') {
+    fault('failed_requests', `${session}: the stream ended with ${JSON.stringify(last)}`);
+    return null;
+  }
+  if (last.data.status === 'completed' && text !== last.data.output) {
+    fault('broken_streams', `${session}: the deltas add up to "${text}", not "${last.data.output}"`);
+  }
+  return last.data;
+}
