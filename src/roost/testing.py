@@ -42,6 +42,7 @@ class ScriptedModel:
     """Gives its replies in order, or asks one function of the request for each.
 
     A reply is text, a `call(...)`, a list of those, a `Failure`, or a function of the request that returns one.
+    It is free unless given a `price`, so that it can stand in for the model of an agent with a cost budget.
     """
 
     quirks: tuple[str, ...] = ()
@@ -50,7 +51,7 @@ class ScriptedModel:
         self,
         *replies: Step | Sequence[Step],
         name: str = "model",
-        price: "GivenPrice | None" = None,
+        price: "GivenPrice | None" = (0, 0),
         delay_seconds: float = 0.0,
         max_output_tokens: int = 8192,
         context_tokens: int | None = None,

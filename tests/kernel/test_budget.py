@@ -76,7 +76,7 @@ async def test_a_request_lowers_a_budget_and_never_raises_it(desk):
 
 
 async def test_a_cost_limit_on_a_model_with_no_price_makes_no_call(desk):
-    d = await desk()
+    d = await desk(model=ScriptedModel(price=None))
     d.send(budget=Limits(cost_usd=5))
     assert (d.view().status, d.view().reason.code, d.sent) == ("failed", "unknown_price", [])
 
