@@ -1,0 +1,71 @@
+"""What must hold once the faults are over: the callers' accounts, the API's and the bank's ledger agree."""
+
+from collections import Counter
+
+from tests.support.client import session_path, text_of
+from tests.system.record import data_of, verified_chain
+
+
+async def audit_session(client, session, turns, outside):
+    """The session's events, and what is wrong with it."""
+    events = await verified_chain(client, session)
+    wrong = []
+    if [data["content"] for data in data_of(events, "message.accepted")] != [turn.content for turn in turns]:
+        wrong.append(f"{session}: its messages are not those that were sent, once each and in order")
+    state = (await client.get(session_path(session))).ok()
+    if state["run"] or state["in_doubt"]:
+        wrong.append(f"{session}: stuck, as {state}")
+    for turn in turns:
+        if turn.end is None:
+            wrong.append(f"{session}: {turn.content}: stuck")
+            continue
+        stored = (await client.get(f"{session_path(session)}/runs/{turn.end['id']}")).ok()
+        own = [event for event in events if event["run"] == turn.end["id"]]
+        promises = _of_the_run(turn, stored, own, outside.model_calls[turn.ref])
+        promises |= _of_the_effects(turn, stored, own, outside.ledger[turn.ref])
+        wrong += [f"{session}: {turn.content}: not so that {promise}" for promise, kept in promises.items() if not kept]
+    return events, wrong
+
+
+def _of_the_run(turn, run, events, model_calls):
+    kinds = Counter(event["kind"] for event in events)
+    replies = [event for event in events if event["kind"] == "model.replied"]
+    calls = [f"{reply['seq']}.{index}" for reply in replies for index in range(len(reply["data"].get("calls", ())))]
+    ends = {"exhausted" if turn.verb == "loop" else "completed", "cancelled" if turn.cancelled else None}
+    told = ("status", "output", "usage")
+    return {
+        "the message has one run": turn.runs == {run["id"]} and kinds["run.finished"] == 1,
+        f"it ended as scripted ({run['status']}, {run['reason']})": run["status"] in ends,
+        "the caller was told what is stored": all(turn.end[name] == run[name] for name in told),
+        "each model call was recorded first": model_calls <= kinds["model.requested"],
+        "the budget was kept": max(model_calls, run["usage"]["steps"]) <= turn.steps,
+        "each call has one result": calls == [data["call"] for data in data_of(events, "tool.finished")],
+        "its stream had no gap or repeat": all(_is_whole(frames, events) for frames in turn.streams),
+    }
+
+
+def _of_the_effects(turn, run, events, ledger):
+    started, finished = data_of(events, "tool.started"), data_of(events, "tool.finished")
+    closed = Counter(data["status"] for data in data_of(events, "decision.closed"))
+    keys, done = Counter(entry.key for entry in ledger), [data for data in finished if data["outcome"] == "done"]
+    results = {entry.receipt for entry in ledger} | {"A person has confirmed that this call took effect."}
+    promises = {
+        "each tool call was recorded first": keys <= Counter(data["key"] for data in started),
+        "what is done is in the ledger": all(ledger and data["result"] in results for data in done),
+    }
+    if turn.verb in ("transfer", "pay", "release"):
+        statuses = [effect["status"] for effect in run["effects"]]
+        promises["the run shows what is in the ledger"] = not ledger or "done" in statuses or "did_not_happen" in closed
+        promises["there was no second effect unasked"] = len(keys) <= 1 + closed["did_not_happen"]
+    if turn.verb in ("pay", "release"):
+        promises["an at_most_once call ran at most once"] = set(keys.values()) <= {1}
+    if turn.verb == "release":
+        approvals = min(closed["approved"], list(turn.answers.values()).count("approve"))
+        promises["each effect had its grant"] = len(ledger) <= approvals and all(e.approved_by for e in ledger)
+    return promises
+
+
+def _is_whole(frames, events):
+    seqs, run = [frame.data["seq"] for frame in frames if "seq" in frame.data], frames[-1].data
+    whole = seqs == [event["seq"] for event in events if event["seq"] <= run["version"]]
+    return whole and (run["status"] != "completed" or text_of(frames) == run["output"])

@@ -1,0 +1,105 @@
+"""Real processes under load and faults, audited against a ledger outside Roost. Run it with `make chaos`.
+
+The seed fixes the order of the faults. It cannot fix the timing of real processes.
+"""
+
+import argparse
+import asyncio
+import io
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import AsyncExitStack, redirect_stdout
+from pathlib import Path
+from random import Random
+
+from roost_cli.local import Postgres, Redis
+from tests.chaos.audit import audit_session
+from tests.chaos.fleet import Fleet
+from tests.chaos.load import Load
+from tests.chaos.summary import summarise
+from tests.support.cluster import Cluster
+from tests.support.waiting import eventually
+from tests.system.outside import Outside
+
+CALLERS = 16
+PACE_SECONDS = 2.5
+"""The mean time between faults."""
+SETTLE_SECONDS = 90
+"""A run that has not ended this long after the last fault has healed is stuck."""
+
+
+async def chaos(folder, faults, seed):
+    """Returns the summary, and all that was found wrong."""
+    random = Random(seed)
+    async with AsyncExitStack() as stack:
+        postgres = stack.enter_context(Postgres(folder / "postgres", settings={"fsync": "off"}))
+        redis = stack.enter_context(Redis(folder / "redis"))
+        outside = await stack.enter_async_context(Outside(lambda: random.uniform(0.05, 0.8)))
+        cluster = await stack.enter_async_context(Cluster(postgres.url, folder, redis_url=redis.url, env=outside.env))
+        (await cluster.command("migrate")).check_returncode()
+        fleet = Fleet(cluster, postgres, redis, random)
+        plan, load = fleet.plan(faults), Load(fleet, outside.ledger, random)
+        await fleet.start()
+        wrong = await _torment(fleet, load, plan, random)
+        wrong += [f"{name} died by itself" for name in fleet.unexpected_deaths()]
+        sessions, chains = defaultdict(list), []
+        for turn in load.turns:
+            sessions[turn.session].append(turn)
+        for session, turns in sessions.items():
+            try:
+                chain, found = await audit_session(fleet.client(), session, turns, outside)
+            except AssertionError as error:
+                wrong.append(f"{session}: {error}")
+            else:
+                chains.append(chain)
+                wrong += found
+        return summarise(fleet.faults, load, chains, outside), wrong
+
+
+async def _torment(fleet, load, plan, random):
+    callers, healings = [asyncio.create_task(load.converse()) for _ in range(CALLERS)], []
+    try:
+        for number, kind in enumerate(plan, 1):
+            await asyncio.sleep(random.uniform(0, 2 * PACE_SECONDS))
+            await eventually(lambda kind=kind: fleet.can(kind), seconds=120)
+            healings.append(asyncio.create_task(fleet.inject(kind)))
+            target, clock = fleet.faults[-1].target, time.strftime("%T")
+            print(f"{clock} {number}/{len(plan)} {kind}: {target}, {len(load.turns)} messages", file=sys.stderr)
+        await asyncio.wait(healings)
+        load.stopping = True
+        await asyncio.wait(callers, timeout=SETTLE_SECONDS)
+    finally:
+        for task in callers + healings:
+            task.cancel()
+        endings = await asyncio.gather(*callers, *healings, return_exceptions=True)
+    return [repr(ending) for ending in endings if isinstance(ending, Exception)]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make chaos", description=__doc__)
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    options = parser.parse_args()
+    if not 1 <= options.faults <= 10_000:
+        parser.error("FAULTS must be from 1 to 10000.")
+    for variable in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", "ROOST_"))]:
+        del os.environ[variable]
+    folder, began = Path(tempfile.mkdtemp(prefix="roost-chaos-")), time.monotonic()
+    print(f"Seed {options.seed}. The logs and the database are in {folder}, and stay there on failure.", flush=True)
+    with redirect_stdout(io.StringIO()):  # A cluster prints its logs as it closes.
+        summary, wrong = asyncio.run(chaos(folder, options.faults, options.seed))
+    print(summary, *wrong, sep="\n")
+    verdict = f"{len(wrong)} things are wrong" if wrong else "Nothing was lost, doubled or stuck"
+    print(f"{verdict} after {options.faults} faults in {time.monotonic() - began:.0f} s, with seed {options.seed}.")
+    if wrong:
+        sys.exit(1)
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
