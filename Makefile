@@ -7,7 +7,7 @@ UV = $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(BIN)/uv)
 # PgBouncer is the one program that the tests cannot fetch for themselves.
 PGBOUNCER = $(shell PATH="$$PATH:/usr/sbin" command -v pgbouncer)
 
-.PHONY: run test test-real-model loadtest rollout-test lint lock venv
+.PHONY: run test test-full-length chaos test-real-model loadtest rollout-test lint lock venv
 
 # Postgres, Redis, a router and two workers. For example: make run ARGS="app.py --port 9000"
 run: venv
@@ -16,7 +16,15 @@ run: venv
 # For example: make test ARGS="tests/kernel -x"
 test: venv
 	$(if $(PGBOUNCER),,@echo "PgBouncer is not installed, so the tests marked pgbouncer are left out.")
-	$(BIN)/python -m pytest -n 3 $(if $(PGBOUNCER),,-m "not pgbouncer") $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist loadgroup $(if $(PGBOUNCER),,-m "not pgbouncer") $(ARGS)
+
+# The system tests with the default lease, 30 s outages and a 70 s silence. They print the times that they measure.
+test-full-length: venv
+	FULL_LENGTH=1 $(BIN)/python -m pytest tests/system -n 3 --dist loadgroup --timeout 400 $(ARGS)
+
+# Real processes under load and faults, about 3 s a fault. For example: make chaos FAULTS=20 SEED=7
+chaos: venv
+	$(BIN)/python -m tests.chaos.run $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
 
 # Downloads llama.cpp and a small model the first time, about 1.5 GB.
 test-real-model: venv
