@@ -313,13 +313,13 @@ def _tool_finished(state: Session, event: Event, body: e.ToolFinished) -> None:
     if call.started and call.started.effect is not e.Effect.READ:
         _ask_rules_again(run)
     if all(other.outcome for other in run.calls):
-        results = tuple(
-            loop.Result(loop.Call(c.asked.name, c.asked.arguments), c.outcome is e.Outcome.DONE, c.result)
-            for c in run.calls
-            if not c.parent
-        )
-        run.entries += (loop.Observed(results, run.note),)
+        run.entries += (loop.Observed(tuple(_result(c) for c in run.calls if not c.parent), run.note),)
         run.calls = []
+
+
+def _result(call: Call) -> loop.Result:
+    asked = loop.Call(call.asked.name, call.asked.arguments)
+    return loop.Result(asked, call.outcome is e.Outcome.DONE, call.result, call.outcome is e.Outcome.DENIED)
 
 
 _HANDLERS: dict[type[e.Body], Callable[[Session, Event, Any], None]] = {

@@ -39,6 +39,8 @@ class Result:
     call: Call
     ok: bool
     json: Raw
+    denied: bool = False
+    """Whether a rule or a person refused the call."""
 
     @property
     def value(self) -> Any:

@@ -73,6 +73,9 @@ def _finish(draft: Draft, run: Run, agent: AgentSpec) -> None:
         draft.emit(run.id, e.MessagesRead())  # A run cannot complete with steering unread.
         return
     text = run.reply.text if run.reply else ""
+    if not text.strip():
+        fail(draft, run, "model_empty_reply", "The model's reply had no text. Send the message again.")
+        return
     try:
         output = agent.parse_output(text) if agent.parse_output and draft.live.message.tools else None
     except ToolError as error:

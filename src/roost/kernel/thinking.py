@@ -132,7 +132,7 @@ def _replied(draft: Draft, run: Run, model: ModelSpec, request: e.ModelRequested
         spending.cut_off(draft, request.tokens - usage.input_tokens - usage.output_tokens)
     elif reply.finish == "refusal":
         fail(draft, run, "model_refused", f"The model refused: {excerpt(reply.text, 500) or 'it gave no reason'}")
-    elif not calls and not reply.text.strip():
+    elif not reply.calls and not reply.text.strip():
         fix = "Raise its max_output_tokens." if reply.finish == "length" else "Send the message again."
         fail(draft, run, "model_empty_reply", f"The model's reply was empty. {fix}")
 
