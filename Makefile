@@ -4,10 +4,10 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 BIN := .venv/bin
 UV = $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(BIN)/uv)
 
-# PgBouncer is the one program that the tests cannot fetch for themselves.
-PGBOUNCER = $(shell PATH="$$PATH:/usr/sbin" command -v pgbouncer)
+# The programs that the tests cannot fetch for themselves, where they are not installed. Each has a pytest marker.
+MISSING = $(strip $(foreach program,pgbouncer promtool,$(if $(shell PATH="$$PATH:/usr/sbin" command -v $(program)),,$(program))))
 
-.PHONY: run test test-full-length chaos test-real-model loadtest rollout-test lint lock venv
+.PHONY: run test simulate test-full-length chaos test-real-model loadtest rollout-test lint lock venv
 
 # Postgres, Redis, a router and two workers. For example: make run ARGS="app.py --port 9000"
 run: venv
@@ -15,8 +15,8 @@ run: venv
 
 # For example: make test ARGS="tests/kernel -x"
 test: venv
-	$(if $(PGBOUNCER),,@echo "PgBouncer is not installed, so the tests marked pgbouncer are left out.")
-	$(BIN)/python -m pytest -n 3 --dist loadgroup $(if $(PGBOUNCER),,-m "not pgbouncer") $(ARGS)
+	$(if $(MISSING),@echo "Not installed: $(MISSING). The tests with these markers are left out.")
+	$(BIN)/python -m pytest -n 3 --dist loadgroup $(if $(MISSING),-m "not $(subst $() $(), and not ,$(MISSING))") $(ARGS)
 
 # The system tests with the default lease, 30 s outages and a 70 s silence. They print the times that they measure.
 test-full-length: venv
@@ -25,6 +25,10 @@ test-full-length: venv
 # Real processes under load and faults, about 3 s a fault. For example: make chaos FAULTS=20 SEED=7
 chaos: venv
 	$(BIN)/python -m tests.chaos.run $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
+
+# To replay one seed: make simulate FROM=1234 SEEDS=1 ARGS=--verbose
+simulate: venv
+	$(BIN)/python -m tests.simulation --from $(or $(FROM),0) --seeds $(or $(SEEDS),10000) $(ARGS)
 
 # Downloads llama.cpp and a small model the first time, about 1.5 GB.
 test-real-model: venv
