@@ -13,6 +13,7 @@ from msgspec import Struct
 from roost.kernel.chain import Event
 from roost.kernel.events import DecisionClosed, DecisionOpened, DecisionStatus
 from roost.kernel.inputs import Claim, Returned
+from roost.store.memories import Memories
 
 READ_BYTES = 16 * 2**20
 """A read stops at about this much data."""
@@ -122,6 +123,17 @@ class DecisionRow(Struct, frozen=True):
     closed_ms: int | None
 
 
+class Backlog(Struct, frozen=True):
+    """What waits for a person, across all tenants."""
+
+    open: int
+    """Open decisions."""
+    oldest_ms: int | None
+    """When the first of them was opened."""
+    in_doubt: int
+    """Sessions with a doubt."""
+
+
 class WorkerRow(Struct, frozen=True):
     """One process's lease."""
 
@@ -184,6 +196,9 @@ class Sessions(Protocol):
         """
 
     async def owned(self, lease: str) -> list[SessionKey]: ...
+
+    async def backlog(self) -> Backlog:
+        """The cost grows with what is counted, and not with closed decisions or other sessions."""
 
     async def leave_result(self, key: SessionKey, result: Returned) -> None:
         """Keep a result for the owner to append. It needs no ownership, and doing it twice keeps one."""
@@ -259,3 +274,6 @@ class Store(Protocol):
 
     @property
     def keys(self) -> Keys: ...
+
+    @property
+    def memories(self) -> Memories: ...

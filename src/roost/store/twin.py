@@ -15,6 +15,7 @@ from roost.kernel.events import DecisionOpened, DecisionStatus
 from roost.kernel.inputs import Claim, Returned
 from roost.store.interface import (
     READ_BYTES,
+    Backlog,
     Commit,
     DecisionRow,
     KeyRow,
@@ -27,6 +28,8 @@ from roost.store.interface import (
     WorkerRow,
 )
 from roost.store.leases import PRUNE_AFTER_LEASES, REFUSED_AFTER_RENEWALS, RENEWALS_PER_LEASE, Term
+from roost.store.memories import SessionTier
+from roost.store.twin_memories import TwinMemories
 
 
 def _wall_clock_ms() -> int:
@@ -99,6 +102,9 @@ class MemoryDecisions:
             if owner == tenant and decision > after and status in (None, row.closed.status if row.closed else "open")
         ][:limit]
 
+    def open(self) -> list[DecisionOpened]:
+        return [row.opened for row in self._rows.values() if row.closed is None]
+
     def record(self, commit: Commit) -> None:
         for change in commit.decisions:
             name = (commit.key.tenant, change.id)
@@ -121,11 +127,15 @@ class _Session:
 
 
 class MemorySessions:
-    def __init__(self, workers: MemoryWorkers, decisions: MemoryDecisions) -> None:
+    def __init__(self, workers: MemoryWorkers, decisions: MemoryDecisions, memories: TwinMemories) -> None:
+        self._memories = memories
         self._workers = workers
         self._decisions = decisions
         self._sessions: dict[SessionKey, _Session] = {}
         self._claims: dict[tuple[str, str, str], Claim] = {}
+
+    def __contains__(self, key: SessionKey) -> bool:
+        return key in self._sessions
 
     async def append(self, commit: Commit) -> Verdict:
         verdict = self._judge(commit)
@@ -242,6 +252,11 @@ class MemorySessions:
     async def owned(self, lease: str) -> list[SessionKey]:
         return sorted(key for key, session in self._sessions.items() if session.row.owner == lease)
 
+    async def backlog(self) -> Backlog:
+        waiting = self._decisions.open()
+        oldest_ms = min(waiting, key=lambda opened: opened.id).created_at_ms if waiting else None
+        return Backlog(len(waiting), oldest_ms, sum(session.row.in_doubt for session in self._sessions.values()))
+
     async def leave_result(self, key: SessionKey, result: Returned) -> None:
         if session := self._sessions.get(key):
             session.late.setdefault((result.call, result.attempt), result)
@@ -281,6 +296,7 @@ class MemorySessions:
             return "busy"
         del self._sessions[key]
         self._decisions.erase(key)
+        await self._memories.erase_tier(SessionTier(*key))
         return "deleted"
 
 
@@ -314,5 +330,6 @@ class MemoryStore:
     def __init__(self, now_ms: Callable[[], int] = _wall_clock_ms) -> None:
         self.workers = MemoryWorkers(now_ms)
         self.decisions = MemoryDecisions()
-        self.sessions = MemorySessions(self.workers, self.decisions)
+        self.memories = TwinMemories(now_ms, lambda tenant, session: SessionKey(tenant, session) in self.sessions)
+        self.sessions: MemorySessions = MemorySessions(self.workers, self.decisions, self.memories)
         self.keys = MemoryKeys()

@@ -8,9 +8,20 @@ import asyncpg
 import msgspec
 
 from roost.kernel.chain import FORMAT, Event
+from roost.kernel.events import DecisionOpened
 from roost.kernel.inputs import Claim, Returned
 from roost.kernel.values import encode
-from roost.store.interface import READ_BYTES, Commit, Position, Receipt, SessionKey, SessionRow, Snapshot, Verdict
+from roost.store.interface import (
+    READ_BYTES,
+    Backlog,
+    Commit,
+    Position,
+    Receipt,
+    SessionKey,
+    SessionRow,
+    Snapshot,
+    Verdict,
+)
 from roost.store.leases import REFUSED_AFTER_RENEWALS, RENEWALS_PER_LEASE
 from roost.store.postgres.append import BYTES_PER_SECOND, append
 from roost.store.postgres.columns import bigint, cursor, digest, receipt_digest, storable, unpack
@@ -80,6 +91,11 @@ _DELETE = f"""
     receipts AS (DELETE FROM roost_receipts WHERE {_KEY} AND EXISTS (TABLE deleted))
     SELECT EXISTS (TABLE deleted) FROM seen"""
 
+BACKLOG = """SELECT
+    (SELECT count(*) FROM roost_decisions WHERE closed_ms IS NULL),
+    (SELECT opened FROM roost_decisions WHERE closed_ms IS NULL ORDER BY id LIMIT 1),
+    (SELECT count(*) FROM roost_sessions WHERE in_doubt)"""
+
 
 class PostgresSessions:
     def __init__(self, pool: Pool) -> None:
@@ -130,6 +146,11 @@ class PostgresSessions:
     async def owned(self, lease: str) -> list[SessionKey]:
         rows = await self._pool.run("SELECT tenant, session FROM roost_sessions WHERE owner = $1", (lease,))
         return sorted(SessionKey(*row) for row in rows)
+
+    async def backlog(self) -> Backlog:
+        ((waiting, oldest, in_doubt),) = await self._pool.run(BACKLOG)
+        oldest_ms = msgspec.json.decode(oldest, type=DecisionOpened).created_at_ms if oldest else None
+        return Backlog(waiting, oldest_ms, in_doubt)
 
     async def leave_result(self, key: SessionKey, result: Returned) -> None:
         data = encode(result)
