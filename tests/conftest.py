@@ -12,8 +12,8 @@ from roost_cli.local import Postgres, Redis
 
 pytest.register_assert_rewrite("tests.support")
 
-# No test may reach a provider or a database that the developer's shell points at.
-for variable in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", "ROOST_"))]:
+# No test may reach a provider, a database or a collector that the developer's shell points at.
+for variable in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", "ROOST_", "OTEL_"))]:
     del os.environ[variable]
 
 _database_numbers = itertools.count(1)

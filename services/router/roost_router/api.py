@@ -14,7 +14,7 @@ from roost_router import openapi
 from roost_router.answers import error_response, invalid
 from roost_router.front import SESSIONS, Front
 from roost_router.parts import Parts
-from roost_router.routes import cluster, decisions, events, messages, probes, runs, sessions
+from roost_router.routes import cluster, decisions, events, memories, messages, probes, runs, sessions
 
 
 def build_api(parts: Parts, *, with_metrics: bool) -> ASGIApp:
@@ -26,9 +26,10 @@ def build_api(parts: Parts, *, with_metrics: bool) -> ASGIApp:
         swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # It would record queries and exceptions' text.
     )
     api.state.parts = parts
-    for module in (messages, runs, sessions, events, decisions, cluster, probes):
+    for module in (messages, runs, sessions, events, decisions, memories, cluster, probes):
         api.include_router(module.routes)
     if with_metrics:
         api.include_router(probes.metrics_routes)
@@ -43,7 +44,7 @@ def build_api(parts: Parts, *, with_metrics: bool) -> ASGIApp:
 
 def build_metrics() -> ASGIApp:
     """For a port that serves metrics and nothing else."""
-    metrics = FastAPI(openapi_url=None)
+    metrics = FastAPI(openapi_url=None, telemetry={"tracing": False})
     metrics.include_router(probes.metrics_routes)
     return metrics
 

@@ -2,18 +2,27 @@
 
 import asyncio
 import logging
+import secrets
 from contextlib import AsyncExitStack, aclosing
+
+from prometheus_client import REGISTRY
 
 from roost.cluster import serving
 from roost.cluster.addresses import http_url
 from roost.cluster.membership import Membership
 from roost.cluster.notices import Notices
 from roost.cluster.settings import RouterSettings
+from roost.cluster.tracing import open_tracer
+from roost.limits.counters import Counters
+from roost.limits.policies import Policies
+from roost.limits.rates import Rates
 from roost_router.access import Access
 from roost_router.api import build_api, build_metrics
 from roost_router.dispatcher import Dispatcher
 from roost_router.link import Link
+from roost_router.metrics import ClusterGauges
 from roost_router.parts import Parts
+from roost_router.telemetry import Measured, Traced
 
 LINGER_SECONDS = 10.0
 """How long a load balancer may go on sending traffic after readiness has failed."""
@@ -30,13 +39,14 @@ def main(settings: RouterSettings) -> None:
 async def _serve(settings: RouterSettings) -> None:
     draining, host = serving.stop_signal(), settings.listen_host
     async with AsyncExitStack() as stack:
+        tracer = stack.enter_context(open_tracer("roost-router"))
         public = stack.enter_context(serving.listen(host, settings.listen_port))
         if settings.metrics_port is not None:
             private = stack.enter_context(serving.listen(host, settings.metrics_port, "--metrics-port"))
             await stack.enter_async_context(serving.serve(build_metrics(), private))
         parts = await _assemble(settings, draining, stack)
-        api = build_api(parts, with_metrics=settings.metrics_port is None)
-        server = await stack.enter_async_context(serving.serve(api, public))
+        api = Measured(build_api(parts, with_metrics=settings.metrics_port is None), REGISTRY)
+        server = await stack.enter_async_context(serving.serve(Traced(api, tracer) if tracer else api, public))
         log.info("The router is listening at %s", http_url(host, server.port))
         await draining.wait()
         await _drain(server, parts, settings.drain_seconds)
@@ -49,10 +59,15 @@ async def _assemble(settings: RouterSettings, draining: asyncio.Event, stack: As
     membership = Membership(store.workers, notices)
     await membership.refresh()
     stack.callback(asyncio.create_task(membership.run()).cancel)
+    stack.callback(asyncio.create_task(ClusterGauges(membership, store.sessions, REGISTRY).run()).cancel)
     link = await stack.enter_async_context(aclosing(Link(membership, secret)))
     stopping = asyncio.Event()
     dispatcher = Dispatcher(link, membership, store.sessions, settings.hold_seconds, stopping)
-    access = Access(store.keys, membership, no_auth=settings.no_auth)
+    policies = Policies(store.tenants, router=secrets.token_hex(6))
+    await serving.wait_for_database(policies.refresh, settings.database_wait_seconds)
+    stack.callback(asyncio.create_task(policies.run()).cancel)
+    counters = await stack.enter_async_context(aclosing(Counters(settings.redis_url, secret)))
+    access = Access(store.keys, membership, Rates(policies, counters), no_auth=settings.no_auth)
     return Parts(store, notices, membership, access, link, dispatcher, draining, stopping)
 
 

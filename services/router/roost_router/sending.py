@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Raw
 from starlette import types as asgi
 
+from roost.cluster import logs
 from roost.cluster.keys import Role
 from roost.errors import Refusal
 from roost.kernel.budget import Limits
@@ -35,8 +36,9 @@ _CANONICAL = msgspec.json.Encoder(order="sorted", decimal_format="number")
 async def send_message(
     parts: Parts, session: str, headers: Mapping[bytes, bytes], receive: asgi.Receive, send: asgi.Send
 ) -> None:
-    caller = await parts.access.identify(headers)
+    caller = await parts.access.admit(headers)
     caller.require(Role.CHAT)
+    logs.bind(tenant=caller.tenant, session=session)
     given = headers.get(b"idempotency-key")
     key = secrets.token_hex(16) if given is None else idempotency_key(given)
     message, metadata = parse_body(await read_body(receive, headers.get(b"content-length")), NewMessage, "metadata")

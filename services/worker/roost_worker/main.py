@@ -16,6 +16,7 @@ from roost.models.http import open_http
 from roost.runner.host import Host
 from roost_worker.api import Api, metrics
 from roost_worker.sweeper import Sweeper
+from roost_worker.telemetry import observed
 from roost_worker.worker import Worker
 
 LAST_RESPONSES_SECONDS = 5.0
@@ -30,8 +31,8 @@ def main(app: str, settings: WorkerSettings) -> None:
 async def _serve(app: App, source: str, settings: WorkerSettings) -> None:
     stop = serving.stop_signal()
     async with AsyncExitStack() as stack:
-        opened = await stack.enter_async_context(open_app(app, settings.model, source))
         store = await stack.enter_async_context(serving.connected_store(settings))
+        opened = await stack.enter_async_context(open_app(app, settings.model, source, store))
         notices = await stack.enter_async_context(Notices(settings.redis_url))
         http = await stack.enter_async_context(open_http())
         secret = await serving.wait_for_database(store.workers.secret, settings.database_wait_seconds)
@@ -42,6 +43,7 @@ async def _serve(app: App, source: str, settings: WorkerSettings) -> None:
         lease = Lease(store.workers, notices, name, url, opened.agents, settings.lease_seconds)
         host = Host(opened, store, http, name, lease.id, lease.held)
         worker = Worker(host, max_runs=settings.max_runs, cache_bytes=settings.cache_bytes)
+        stack.enter_context(observed(worker))
         if settings.metrics_port is not None:
             metrics_sock = serving.listen(settings.listen_host, settings.metrics_port, "--metrics-port")
             await stack.enter_async_context(serving.serve(metrics, metrics_sock))

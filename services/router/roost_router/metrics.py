@@ -1,0 +1,66 @@
+"""What a router knows of the whole cluster, as gauges. Every router reports the same, so take their `max`."""
+
+import asyncio
+import logging
+import time
+
+from prometheus_client import CollectorRegistry, Gauge
+
+from roost.cluster.membership import Membership
+from roost.cluster.metrics import announce
+from roost.errors import StoreUnavailable
+from roost.store.interface import Backlog, Sessions
+
+SHORTEST_PAUSE_SECONDS = 1.0
+LONGEST_PAUSE_SECONDS = 15.0
+PAUSE_PER_READ = 200
+"""The pause is this many times as long as the read was, so a large backlog is counted less often."""
+
+log = logging.getLogger(__name__)
+
+
+class ClusterGauges:
+    """A scrape reads only memory. While the store is away, the last values stay."""
+
+    def __init__(self, membership: Membership, sessions: Sessions, registry: CollectorRegistry) -> None:
+        self._membership, self._sessions = membership, sessions
+        self._backlog = Backlog(0, None, 0)
+        self._agents: set[str] = set()
+        self._workers = Gauge("roost_workers", "Workers with a lease.", ["state"], registry=registry)
+        self._ring = Gauge("roost_ring_members", "Active workers that host the agent.", ["agent"], registry=registry)
+        announce("router", registry)
+        for name, text, read in (
+            ("store_up", "1 if the last read of the database worked.", lambda: membership.store_up),
+            ("open_decisions", "Decisions that wait for a person.", lambda: self._backlog.open),
+            ("oldest_decision_age_seconds", "How long the oldest has waited, or 0.", self._oldest_age_seconds),
+            ("sessions_in_doubt", "Sessions with an effect of unknown outcome.", lambda: self._backlog.in_doubt),
+        ):
+            Gauge(f"roost_{name}", text, registry=registry).set_function(read)
+        membership.on_change(self._count_workers)
+        self._count_workers()
+
+    async def run(self) -> None:
+        """Keep the backlog fresh until cancelled."""
+        while True:
+            began = time.monotonic()
+            try:
+                self._backlog = await self._sessions.backlog()
+            except StoreUnavailable:
+                pass  # The membership reports an outage.
+            except Exception:
+                log.exception("The open decisions could not be counted")
+            pause_seconds = (time.monotonic() - began) * PAUSE_PER_READ
+            await asyncio.sleep(min(max(pause_seconds, SHORTEST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS))
+
+    def _oldest_age_seconds(self) -> float:
+        oldest_ms = self._backlog.oldest_ms
+        return 0 if oldest_ms is None else max(0, time.time() - oldest_ms / 1000)
+
+    def _count_workers(self) -> None:
+        membership = self._membership
+        for state in ("active", "draining"):
+            self._workers.labels(state).set(sum(worker.state == state for worker in membership.members))
+        # An agent whose last worker has gone must show 0, and not vanish.
+        self._agents |= membership.agents
+        for agent in self._agents:
+            self._ring.labels(agent).set(len(membership.ring(agent).names))
