@@ -17,5 +17,16 @@ def pgbouncer():
     return program
 
 
+def prometheus():
+    return _installed("prometheus") or str(conda.fetch("prometheus") / "bin" / "prometheus")
+
+
+def promtool():
+    """It cannot be fetched, so mark a test that calls this with `pytest.mark.promtool`."""
+    program = _installed("promtool")
+    assert program, "promtool is not installed. On Debian: apt install promtool, or prometheus before Debian 13"
+    return program
+
+
 def _installed(name):
     return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
