@@ -125,3 +125,20 @@ async def test_a_sub_agent_inherits_no_grant_and_its_decision_is_the_sessions(de
     assert d.told == "Paid."
     d.reply("Done.")
     assert (d.view().output, d.view().usage.steps, len(d.view().effects), len(d.started)) == ("Done.", 5, 2, 2)
+
+
+@pytest.mark.parametrize("end", ["approved", "expired"])
+async def test_a_parents_approval_stays_in_play_while_its_sub_agent_works(desk, make, end):
+    d = await desk(pay=RULED, more=[make("clerk")])
+    d.send()
+    d.reply(call("pay", what="first"), call("clerk", task="Look."), call("pay", what="last"))
+    d.rules(i.Asking())
+    d.rules(i.Asking(expires_ms=1000))
+    assert "subrun.started" in d.decide("deny")
+    if end == "approved":
+        d.decide("approve")
+    else:
+        d.wait()
+    assert [body.status for body in d.step.bodies if isinstance(body, e.DecisionClosed)] == [end]
+    d.reply("Looked.")
+    assert len(d.started) == (end == "approved")

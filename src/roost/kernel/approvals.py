@@ -48,10 +48,7 @@ def ruled(draft: Draft, result: Ruled) -> None:
 
 def review(draft: Draft) -> None:
     """Close the approvals that have expired, and those whose tool a deploy has changed or removed."""
-    run = draft.live.runs[-1]
-    for call in run.calls:
-        if not (call.awaits_approval and (asked := call.approval)):
-            continue
+    for run, call, asked in draft.live.open_approvals():
         tool = draft.tool_of(run, call)
         if tool is None or (tool.fingerprint, tool.effect) != (asked.fingerprint, asked.effect):
             note = f"The tool {asked.tool} has {'changed' if tool else 'been removed'} since this was asked."

@@ -48,8 +48,8 @@ def stop(draft: Draft, status: Status, reason: e.Reason, key_id: str = "") -> No
     if live.stopping is None and (acting or key_id):
         draft.emit(live.runs[0].id, e.RunStopping(status, reason, key_id))
     if acting:
-        for call in live.runs[-1].calls:
-            _withdraw(draft, live.runs[-1], call)
+        for run, call, _ in live.open_approvals():
+            _withdraw(draft, run, call)
         return
     if live.stopping:
         status, reason = live.stopping.status, live.stopping.reason

@@ -116,6 +116,15 @@ class Live(Struct):
     def ticking(self) -> bool:
         return not self.handed_over and self.runs[0].status is not Status.WAITING
 
+    def open_approvals(self) -> list[tuple[Run, Call, e.DecisionOpened]]:
+        """Of every run: a parent's later calls can be waiting for a person while its sub-agent works."""
+        return [
+            (run, call, call.approval)
+            for run in self.runs
+            for call in run.calls
+            if call.approval and call.awaits_approval
+        ]
+
 
 class Doubt(Struct):
     """An effect that may or may not have happened. It belongs to the session, and outlives its run."""

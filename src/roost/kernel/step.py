@@ -106,10 +106,9 @@ def _decide(draft: Draft, order: i.Decide) -> None:
             return
     if draft.state.live:
         approvals.review(draft)
-        run = draft.live.runs[-1]
-        for call in run.calls:
-            if call.awaits_approval and call.approval and call.approval.id == order.decision:
-                approvals.answer(draft, run, call, call.approval, order)
+        for run, call, asked in draft.live.open_approvals():
+            if asked.id == order.decision:
+                approvals.answer(draft, run, call, asked, order)
                 return
     raise Refusal(409, DECISION_CLOSED, "The decision is no longer open.")
 
@@ -142,8 +141,7 @@ def _advance(draft: Draft) -> None:
 
 def _advance_live(draft: Draft, live: Live) -> None:
     root, run, moment = live.runs[0], live.runs[-1], draft.moment
-    if run.calls:
-        approvals.review(draft)
+    approvals.review(draft)
     if root.status is Status.WAITING and acting.is_blocked(run):
         return
     if not live.ticking:
