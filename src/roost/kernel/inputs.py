@@ -98,6 +98,8 @@ class Returned(Struct, frozen=True):
     outcome: Outcome
     result: Raw
     late: bool = False
+    origin: tuple[int, bytes] | None = None
+    """For a late one: the version and head at which the attempt started, since a session's id can be used again."""
 
 
 class Unknown(Struct, frozen=True):

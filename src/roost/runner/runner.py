@@ -80,7 +80,7 @@ class Runner:
     @property
     def acting(self) -> bool:
         """Whether an effect is under way."""
-        return any(map(self._work.is_effect, self._work.running))
+        return bool(self._work.effects)
 
     @property
     def backlog(self) -> int:
@@ -114,6 +114,8 @@ class Runner:
 
     def halt(self) -> None:
         """Stop at once, as a crash would."""
+        for item in self._inbox:
+            _fail(item, StoreUnavailable("The worker stopped before the store had answered.", maybe_written=True))
         self._inbox.clear()
         if self._pump:
             self._pump.cancel()
@@ -146,14 +148,16 @@ class Runner:
                 _fail(item, error)
             self._outage = None
             self._inbox.popleft()
-            if not self._inbox and self.owned and not self._work.running and self._timer is None:
+            if not self.owned:
+                # From here the chain can move on elsewhere, so even with more orders in line no watch may stay.
+                self._writer.disown()
+                is_due = self.wake_ms is not None and self.wake_ms <= self._host.now_ms()
+                self._close_watches(parked=not (self.faulted or is_due))
+            elif not self._inbox and not self._work.running and self._timer is None:
                 # Taken over, or released in vain, by an order that then failed: someone must still run it.
                 self._inbox.append(_Result(i.Wake()))
         self._pump = None
         if not self.owned:
-            self._close_watches(
-                parked=not self.faulted and (self.wake_ms is None or self.wake_ms > self._host.now_ms())
-            )
             self._host.observer.released(self.key)
             self._on_idle(self)
 
@@ -205,7 +209,7 @@ class Runner:
     async def _result(self, item: _Result) -> None:
         if item.task and item.task not in self._work.running:
             return  # The kernel has cut this work since.
-        is_effect = self._work.is_effect(item.task)
+        origin = self._work.effects.get(item.task)
         self._work.forget(item.task)
         pauses = pauses_seconds()
         try:
@@ -217,8 +221,7 @@ class Runner:
                     self._stalled(error)
                     await asyncio.sleep(next(pauses))
         except Exception as error:
-            if is_effect:
-                self._work.leave(item.happening)
+            self._work.leave(item.happening, origin)
             if not isinstance(error, Lost):
                 raise
 
@@ -248,8 +251,10 @@ class Runner:
 
     def _lost(self) -> None:
         for item in list(self._inbox)[1:]:
-            if isinstance(item, _Result) and self._work.is_effect(item.task):
-                self._work.leave(item.happening)
+            if isinstance(item, _Result):
+                # If the session comes back, new work can have this task's name, and this is not its result.
+                self._inbox.remove(item)
+                self._work.leave(item.happening, self._work.effects.get(item.task))
         self._work.disown()
         self.wake_ms = 0
         self._cancel_timer()

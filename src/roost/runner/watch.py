@@ -34,6 +34,8 @@ class Watch:
     def give(self, events: list[Event]) -> None:
         if not events:
             return
+        if events[0].seq != self._version + 1:
+            self._buffer, self._buffer_bytes = [], 0  # Another worker wrote in between, and the store has it all.
         self._version = events[-1].seq
         self._buffer += events
         self._buffer_bytes += sum(200 + len(event.data) for event in events)

@@ -13,10 +13,14 @@ from roost.gateway.calls import Gateway
 from roost.kernel import inputs as i
 from roost.kernel.events import Outcome
 from roost.kernel.fold import CRASH
+from roost.kernel.state import Session
 from roost.kernel.values import raw
 from roost.runner.committing import pauses_seconds
 from roost.runner.host import Host
 from roost.store.interface import SessionKey
+
+Origin = tuple[int, bytes]
+"""The version and head of the commit that started an effect."""
 
 _NEVER_STARTED = raw("This call was not made: its worker lost the session first.")
 
@@ -32,57 +36,57 @@ class Work:
         self.speech = (0, "")
         """The position of the latest model request, and its text so far."""
         self._host, self._key, self._deliver, self._spoke = host, key, deliver, spoke
-        self._effects: set[str] = set()
+        self.effects: dict[str, Origin] = {}
+        """Those of `running` that are effects."""
 
-    def start(self, commands: list[i.Command], agent: OpenAgent, user: str | None) -> None:
+    def start(self, commands: list[i.Command], agent: OpenAgent, state: Session) -> None:
         for command in commands:
             if isinstance(command, i.Abort):
                 if task := self.forget(command.task):
                     task.cancel()
                 continue
-            gateway = Gateway(agent, self._key, user, self._host.app.deps)
-            self.running[command.task] = task = asyncio.create_task(self._carry_out(command, gateway))
-            if isinstance(command, i.RunTool) and command.start_by_ms is not None:
-                self._effects.add(command.task)
+            gateway = Gateway(agent, self._key, state.user, self._host.app.deps)
+            is_effect = isinstance(command, i.RunTool) and command.start_by_ms is not None
+            origin = (state.version, state.head) if is_effect else None
+            self.running[command.task] = task = asyncio.create_task(self._carry_out(command, gateway, origin))
+            if origin:
+                self.effects[command.task] = origin
                 self._host.keep_alive(task)
 
     def forget(self, task: str) -> asyncio.Task[None] | None:
-        self._effects.discard(task)
+        self.effects.pop(task, None)
         return self.running.pop(task, None)
 
     def disown(self) -> None:
         """The session is another worker's. Effects run on, and leave their results in the store."""
         for name, task in self.running.items():
-            if name not in self._effects:
+            if name not in self.effects:
                 task.cancel()
         self.running.clear()
-        self._effects.clear()
+        self.effects.clear()
 
-    def never_start(self, commands: list[i.Command]) -> None:
+    def never_start(self, commands: list[i.Command], state: Session) -> None:
         """These were committed, and the session was lost before they could begin."""
         for command in commands:
             if isinstance(command, i.RunTool) and command.start_by_ms is not None:
-                self.leave(i.Unstarted(command.call, command.attempt))
+                self.leave(i.Unstarted(command.call, command.attempt), (state.version, state.head))
 
-    def leave(self, result: i.Input) -> None:
-        """Put what is known of an effect where the session's owner will find it."""
+    def leave(self, result: i.Input, origin: Origin | None) -> None:
+        """Put what is known of an effect where the session's owner will find it. Other work has no `origin`."""
         if isinstance(result, i.Unstarted) and result.attempt == 1:
             result = i.Returned(result.call, result.attempt, Outcome.FAILED, _NEVER_STARTED)
-        if isinstance(result, i.Returned):
-            self._host.spawn(self._store_late(replace(result, late=True)))
+        if origin and isinstance(result, i.Returned):
+            self._host.spawn(self._store_late(replace(result, late=True, origin=origin)))
 
-    def is_effect(self, task: str) -> bool:
-        return task in self._effects
-
-    async def _carry_out(self, command: i.Command, gateway: Gateway) -> None:
+    async def _carry_out(self, command: i.Command, gateway: Gateway, origin: Origin | None) -> None:
         me, answered = asyncio.current_task(), False
 
         def answer(result: i.Input) -> None:
             nonlocal answered
             if not answered and self.running.get(command.task) is me:
                 self._deliver(result, command.task)
-            elif isinstance(command, i.RunTool) and command.start_by_ms is not None:
-                self.leave(result)
+            else:
+                self.leave(result, origin)
             answered = True
 
         try:

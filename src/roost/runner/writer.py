@@ -126,9 +126,9 @@ class Writer:
             log.error("The loop raised %s", type(fault).__name__, exc_info=fault, extra=self._key._asdict())
         self._committed(result)
         if ours:
-            self._work.start(result.commands, agent, result.state.user)  # Write first, then act.
+            self._work.start(result.commands, agent, result.state)  # Write first, then act.
         else:
-            self._work.never_start(result.commands)
+            self._work.never_start(result.commands, result.state)
             self.disown()
 
     def _agrees(self, row: SessionRow | None, state: Session) -> bool:
@@ -201,7 +201,9 @@ class Writer:
         if not always and not (self.state and self.state.doubts):
             return
         for late in await self._sessions.late_results(self._key):
-            if (await self._try(late, "", prove=True))[0] is not Verdict.COMMITTED:
+            if late.origin and (await self._sessions.position(self._key, late.origin[0])).hash != late.origin[1]:
+                log.warning("Dropped a late result whose call is not in this chain", extra=self._key._asdict())
+            elif (await self._try(late, "", prove=True))[0] is not Verdict.COMMITTED:
                 return
             await self._sessions.forget_result(self._key, late)
 
