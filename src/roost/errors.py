@@ -20,6 +20,9 @@ class AppError(RoostError):
 class Refusal(RoostError):
     """A request that will not be carried out. The caller must act; `status` is its HTTP status."""
 
+    retry_after_seconds = 1
+    """For a 429 or a 503."""
+
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(code, message)
         self.status = status

@@ -25,6 +25,7 @@ from roost.store.twin import MemoryStore
 from roost.tools.results import to_json
 
 TENANT = "default"
+_SWEEP_SECONDS = 0.05
 
 
 class Runtime:
@@ -46,9 +47,10 @@ class Runtime:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             store = MemoryStore(self._now_ms)
-            app = await stack.enter_async_context(open_app(self._app, self._model))
+            app = await stack.enter_async_context(open_app(self._app, self._model, store=store))
             http = await stack.enter_async_context(open_http())
             self._opened = Host(app, store, http, "runtime", "runtime", now_ms=self._now_ms, loses=self._loses)
+            stack.callback(asyncio.create_task(self._sweep(self._opened)).cancel)
             self._stack = stack.pop_all()
         return self
 
@@ -142,6 +144,14 @@ class Runtime:
         if self._opened is None:
             raise AppError("runtime_closed", "Use the runtime inside `async with Runtime(app) as runtime:`.")
         return self._opened
+
+    async def _sweep(self, host: Host) -> None:
+        """Expiries and late results come with no call from the test."""
+        while self._opened:
+            for row in await host.store.sessions.due(list(host.app.agents), host.lease, self._now_ms(), 1000):
+                if row.owner is None:
+                    self._runners[row.key].sweep()
+            await asyncio.sleep(_SWEEP_SECONDS)
 
     def _now_ms(self) -> int:
         return wall_clock_ms() + self._skipped_ms

@@ -3,15 +3,15 @@
 import json
 import sys
 import time
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from roost.store.interface import Keys
+from roost_cli.columns import print_columns
+from roost_cli.database import with_store
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from roost.store.interface import Store
 
 app = typer.Typer(help="Create, list and revoke API keys at ROOST_DATABASE_URL.", no_args_is_help=True)
 
@@ -27,7 +27,7 @@ def create(
 
     roles = [part.strip() for given in role for part in given.split(",")]
     secret, row, digest = mint(tenant, roles, name, _now_ms())
-    _with_keys(lambda keys: keys.create(row, digest))
+    with_store(lambda store: store.keys.create(row, digest))
     print(f"Created key {row.id}. Keep it now: it cannot be shown again.", file=sys.stderr)
     print(secret)
 
@@ -38,7 +38,6 @@ def list_keys(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False,
 ) -> None:
     """List the keys, without their secrets."""
-    from roost.cluster.logs import printable
     from roost.kernel.chain import timestamp
 
     listed = [
@@ -50,21 +49,15 @@ def list_keys(
             "revoked_at": None if row.revoked_ms is None else timestamp(row.revoked_ms),
             "name": row.name,
         }
-        for row in _with_keys(lambda keys: keys.all(tenant))
+        for row in with_store(lambda store: store.keys.all(tenant))
     ]
     if as_json:
         print(json.dumps(listed, indent=2))
     elif not listed:
         print("There are no keys. Make one with `roost keys create`.", file=sys.stderr)
     else:
-        table = [["ID", "TENANT", "ROLES", "CREATED", "REVOKED", "NAME"]]
-        for key in listed:
-            table.append(
-                [printable(",".join(cell) if isinstance(cell, tuple) else cell or "-") for cell in key.values()]
-            )
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        for line in table:
-            print("  ".join(map(str.ljust, line, widths)).rstrip())
+        rows = [[",".join(cell) if isinstance(cell, tuple) else cell or "-" for cell in key.values()] for key in listed]
+        print_columns([["ID", "TENANT", "ROLES", "CREATED", "REVOKED", "NAME"], *rows])
 
 
 @app.command()
@@ -72,29 +65,16 @@ def revoke(key_id: Annotated[str, typer.Argument(metavar="ID", help="As `roost k
     """Revoke a key for good."""
     from roost.errors import Refusal
 
-    async def revoke_once(keys: "Keys") -> bool:
-        known = any(row.id == key_id for row in await keys.all())
+    async def revoke_once(store: "Store") -> bool:
+        known = any(row.id == key_id for row in await store.keys.all())
         if known:
-            await keys.revoke(key_id, _now_ms())
+            await store.keys.revoke(key_id, _now_ms())
         return known
 
-    if not _with_keys(revoke_once):
+    if not with_store(revoke_once):
         # The argument is not repeated, since it may be the key itself.
         raise Refusal(404, "key_not_found", "No key has that id. `roost keys list` shows the ids.")
     print(f"Revoked key {key_id}.")
-
-
-def _with_keys(act: "Callable[[Keys], Awaitable[T]]") -> T:
-    import asyncio
-
-    from roost.cluster.serving import connected_store
-    from roost.cluster.settings import Settings
-
-    async def connected() -> T:
-        async with connected_store(Settings.load(database_pool_size=1, database_wait_seconds=0)) as store:
-            return await act(store.keys)
-
-    return asyncio.run(connected())
 
 
 def _now_ms() -> int:

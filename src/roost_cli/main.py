@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
-from roost_cli import keys, servers
+from roost_cli import keys, servers, tenants
 from roost_cli.dev.command import dev
+from roost_cli.remote import audit, cluster, decisions, sessions
+from roost_cli.remote.chat.command import chat
 
 app = typer.Typer(
     name="roost",
@@ -17,10 +19,19 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.command()(dev)
+app.command()(chat)
+app.add_typer(sessions.app, name="sessions")
+app.command()(audit.events)
+app.command()(audit.verify)
+app.command()(decisions.decisions)
+app.command()(decisions.decide)
+app.command()(cluster.workers)
+app.command()(cluster.drain)
 app.command()(servers.migrate)
 app.command()(servers.router)
 app.command()(servers.worker)
 app.add_typer(keys.app, name="keys")
+app.add_typer(tenants.app, name="tenants")
 
 
 def _show_version(asked: bool) -> None:

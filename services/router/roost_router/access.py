@@ -8,6 +8,7 @@ from typing import NamedTuple
 from roost.cluster.keys import Role, allows, digest
 from roost.cluster.membership import Membership
 from roost.errors import Refusal, StoreUnavailable
+from roost.limits.rates import Rates
 from roost.store.interface import Keys
 from roost_router.answers import store_away
 
@@ -42,9 +43,16 @@ ANYONE = Caller("default", "", (Role.ADMIN, Role.OPERATOR))
 
 
 class Access:
-    def __init__(self, keys: Keys, membership: Membership, *, no_auth: bool) -> None:
+    def __init__(self, keys: Keys, membership: Membership, rates: Rates, *, no_auth: bool) -> None:
         self._keys, self._membership, self.no_auth = keys, membership, no_auth
+        self._rates = rates
         self._known: dict[bytes, tuple[float, Caller]] = {}
+
+    async def admit(self, headers: Mapping[bytes, bytes]) -> Caller:
+        """Identify a request's caller, and count it against the tenant's rate."""
+        caller = await self.identify(headers)
+        await self._rates.admit(caller.tenant)
+        return caller
 
     async def identify(self, headers: Mapping[bytes, bytes]) -> Caller:
         if self.no_auth:

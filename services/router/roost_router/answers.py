@@ -12,8 +12,6 @@ from roost.kernel.values import encode, excerpt
 
 Headers = Sequence[tuple[bytes, bytes]]
 
-RETRY_AFTER_SECONDS = 1
-
 log = logging.getLogger(__name__)
 
 
@@ -36,7 +34,7 @@ def error_response(error: Exception, headers: Mapping[str, str] | None = None) -
     if refusal.status == 401:
         headers["www-authenticate"] = "Bearer"
     elif refusal.status in (429, 503):
-        headers["retry-after"] = str(RETRY_AFTER_SECONDS)
+        headers["retry-after"] = str(refusal.retry_after_seconds)
     return Response(error_json(refusal), refusal.status, headers, "application/json")
 
 

@@ -59,6 +59,11 @@ def _check_tenant(tenant: str | None, roles: Collection[str]) -> None:
             raise Refusal(400, "invalid_tenant", "An operator's key has no tenant. Leave out --tenant.")
     elif tenant is None:
         raise Refusal(400, "invalid_tenant", "This key needs a tenant. Add --tenant NAME.")
-    elif not _TENANT.fullmatch(tenant):
+    else:
+        check_tenant_name(tenant)
+
+
+def check_tenant_name(tenant: str) -> None:
+    if not _TENANT.fullmatch(tenant):
         rule = "It must start with a letter or digit, and hold at most 64 of A-Z a-z 0-9 . _ -"
         raise Refusal(400, "invalid_tenant", f"{tenant!r} cannot be a tenant's name. {rule}")

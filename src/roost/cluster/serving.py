@@ -19,7 +19,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roost.cluster.settings import Settings
 from roost.errors import SetupError, StoreUnavailable
-from roost.store.interface import Store, Workers
+from roost.store.interface import Workers
+from roost.store.postgres import PostgresStore, open_store
 
 KEEP_ALIVE_SECONDS = 75
 """Longer than the 60 s of common load balancers: the side that sends requests must be the one that hangs up."""
@@ -93,13 +94,11 @@ async def wait_for_database(attempt: Callable[[], Awaitable[T]], wait_seconds: f
 
 
 @asynccontextmanager
-async def connected_store(settings: Settings) -> AsyncIterator[Store]:
+async def connected_store(settings: Settings) -> AsyncIterator[PostgresStore]:
     """Open the store, waiting for a database that is still starting."""
-    from roost.store.postgres import open_store
-
     async with AsyncExitStack() as stack:
 
-        async def connect() -> Store:
+        async def connect() -> PostgresStore:
             size, pooler = settings.database_pool_size, settings.database_pooler
             return await stack.enter_async_context(open_store(settings.database_url, pool_size=size, pooler=pooler))
 
@@ -109,8 +108,6 @@ async def connected_store(settings: Settings) -> AsyncIterator[Store]:
 @asynccontextmanager
 async def connected_workers(settings: Settings) -> AsyncIterator[Workers]:
     """Open the leases alone, for `Lease.run_in_thread`, which does its own waiting."""
-    from roost.store.postgres import open_store
-
     async with open_store(settings.database_url, pool_size=1, pooler=settings.database_pooler) as store:
         yield store.workers
 

@@ -34,6 +34,10 @@ class Tool(ToolSpec, Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def threaded(self) -> bool:
+        """Whether a call runs in a thread, which goes on when the wait for it is cancelled."""
+
     async def run(self, ctx: Context[Any], arguments: Raw) -> Raw:
         """`ToolError` says that nothing happened. Any other exception leaves the outcome unknown."""
 

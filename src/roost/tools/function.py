@@ -70,6 +70,7 @@ class FunctionTool(Generic[P, R]):
         self.fingerprint = fingerprint(signature.parameters.schema)
         self.has_rule = approval is not None and approval is not False
         self.has_reconcile = reconcile is not None
+        self.threaded = not inspect.iscoroutinefunction(function)
         self._function = function
         self._parameters = signature.parameters
         self._context_names = signature.context_names

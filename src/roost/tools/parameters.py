@@ -49,7 +49,10 @@ class Parameters:
         self._marked = self._adapter.json_schema(schema_generator=_Schemas)
         marked = write(self._marked)
         self._needs_settling = _DECIMAL.encode() in marked or b"uniqueItems" in marked
-        self.schema: dict[str, Any] = without(self._marked, "title", _DECIMAL)
+        # The plain form that models are trained on, since small ones stumble on any other. `load` refuses extras.
+        plain = without(self._marked, "title", _DECIMAL)
+        del plain["additionalProperties"]
+        self.schema: dict[str, Any] = {"type": "object", **plain}
 
     def load(self, arguments: Raw | bytes) -> dict[str, Any]:
         """The Python values, by parameter. Raises `ToolError` alone."""

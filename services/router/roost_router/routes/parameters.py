@@ -28,7 +28,7 @@ Router = Annotated[Parts, Depends(_parts)]
 
 def _holding(*roles: Role) -> Any:
     async def caller(request: Request, parts: Router) -> Caller:
-        found = await parts.access.identify(dict(request.headers.raw))
+        found = await parts.access.admit(dict(request.headers.raw))
         found.require(*roles)
         return found
 

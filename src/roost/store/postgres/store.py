@@ -7,9 +7,11 @@ from roost.errors import SetupError
 from roost.store.postgres.connection import TIMEOUT_SECONDS, connect, is_pooled, single_use
 from roost.store.postgres.decisions import PostgresDecisions
 from roost.store.postgres.keys import PostgresKeys
+from roost.store.postgres.memories import PostgresMemories
 from roost.store.postgres.pool import Pool
 from roost.store.postgres.schema import check_schema
 from roost.store.postgres.sessions import PostgresSessions
+from roost.store.postgres.tenants import PostgresTenants
 from roost.store.postgres.url import parse_url
 from roost.store.postgres.workers import PostgresWorkers
 
@@ -21,7 +23,9 @@ class PostgresStore:
         self.pool = pool
         self.sessions = PostgresSessions(pool)
         self.decisions = PostgresDecisions(pool)
+        self.tenants = PostgresTenants(pool)
         self.keys = PostgresKeys(pool)
+        self.memories = PostgresMemories(pool)
         self.workers = PostgresWorkers(lease_pool)
 
 

@@ -36,6 +36,7 @@ class MCPToolFailed(Exception):
 
 class RemoteTool:
     kind = ToolKind.FUNCTION
+    threaded = False
     has_reconcile = False
 
     def __init__(

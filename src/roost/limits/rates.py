@@ -1,0 +1,57 @@
+"""Requests a second, by the generic cell rate algorithm: a second's worth may come at once, and then a steady rate."""
+
+import math
+import time
+
+from roost.errors import Refusal
+from roost.limits.counters import Counters
+from roost.limits.policies import Policies
+
+# The key holds the time at which the tenant will have paid off its requests so far.
+_TAKE = """
+local interval, burst = tonumber(ARGV[1]), tonumber(ARGV[2])
+local paid = math.min(math.max(tonumber(redis.call('GET', KEYS[1]) or 0), now), now + burst) + interval
+if paid - now > burst + 0.001 then return math.ceil(paid - now - burst) end
+redis.call('SET', KEYS[1], string.format('%.3f', paid), 'PX', math.ceil(burst) + 1000)
+return 0"""
+
+
+class RateLimited(Refusal):
+    def __init__(self, rate: float, wait_seconds: float) -> None:
+        self.retry_after_seconds = max(1, math.ceil(wait_seconds))
+        super().__init__(
+            429,
+            "rate_limited",
+            f"The tenant is over its {rate:g} requests a second. Wait for Retry-After, and try again.",
+        )
+
+
+class Rates:
+    def __init__(self, policies: Policies, counters: Counters) -> None:
+        self._policies, self._counters = policies, counters
+        self._closed_until: dict[str, tuple[float, float]] = {}
+        self._paid_at: dict[str, float] = {}
+
+    async def admit(self, tenant: str) -> None:
+        limits = self._policies.limits.get(tenant)
+        if limits is None or (rate := limits.requests_per_second) is None:
+            return
+        # A flood is turned away from here, so it costs Redis, and the other tenants, next to nothing.
+        at_rate, until = self._closed_until.get(tenant, (rate, 0.0))
+        if at_rate == rate and (wait_seconds := until - time.monotonic()) > 0:
+            raise RateLimited(rate, wait_seconds)
+        wait_ms = await self._counters.run(_TAKE, tenant, "rate", 1000 / rate, 1000 * max(1, 1 / rate))
+        wait_seconds = (
+            self._take_own_share(tenant, rate / self._policies.routers) if wait_ms is None else wait_ms / 1000
+        )
+        if wait_seconds:
+            self._closed_until[tenant] = rate, time.monotonic() + wait_seconds
+            raise RateLimited(rate, wait_seconds)
+
+    def _take_own_share(self, tenant: str, rate: float) -> float:
+        now, burst_seconds = time.monotonic(), max(1, 1 / rate)
+        owed_seconds = min(max(self._paid_at.get(tenant, now) - now, 0), burst_seconds) + 1 / rate
+        if owed_seconds > burst_seconds + 1e-9:
+            return owed_seconds - burst_seconds
+        self._paid_at[tenant] = now + owed_seconds
+        return 0

@@ -1,0 +1,22 @@
+"""For the commands that work straight on the database."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from roost.store.postgres import PostgresStore
+
+T = TypeVar("T")
+
+
+def with_store(act: "Callable[[PostgresStore], Awaitable[T]]") -> T:
+    import asyncio
+
+    from roost.cluster.serving import connected_store
+    from roost.cluster.settings import Settings
+
+    async def connected() -> T:
+        async with connected_store(Settings.load(database_pool_size=1, database_wait_seconds=0)) as store:
+            return await act(store)
+
+    return asyncio.run(connected())
