@@ -16,6 +16,10 @@ ROLES = {
     "GET /v1/decisions": {"approve", "audit", "admin"},
     "GET /v1/decisions/{id}": {"approve", "audit", "admin"},
     "POST /v1/decisions/{id}": {"approve", "admin"},
+    "GET /v1/memories": {"chat", "audit", "admin"},
+    "POST /v1/memories": {"chat", "admin"},
+    "DELETE /v1/memories": {"admin"},
+    "DELETE /v1/memories/{id}": {"admin"},
     "GET /v1/cluster": {"operator"},
     "POST /v1/cluster/workers/{name}/drain": {"operator"},
 }

@@ -9,7 +9,9 @@ from pydantic.json_schema import models_json_schema
 
 from roost.kernel.report import RunView
 from roost_router import views
-from roost_router.requests import NewAnswer, NewMessage
+from roost_router.completions.requests import NewCompletion
+from roost_router.completions.views import Completion, ModelList, OpenAIError
+from roost_router.requests import NewAnswer, NewMemory, NewMessage
 
 Json = dict[str, Any]
 
@@ -26,10 +28,16 @@ _VIEWS = (
     views.MessagePage,
     views.EventPage,
     views.DecisionPage,
+    views.MemoryPage,
+    views.Erased,
     views.ClusterView,
     views.Health,
     views.Error,
+    Completion,
+    ModelList,
+    OpenAIError,
 )
+_BODIES = (NewMessage, NewAnswer, NewCompletion)
 _EVERYWHERE = {
     400: "The request is malformed. The message names the field.",
     401: "The key is missing, unknown or revoked.",
@@ -76,7 +84,8 @@ def complete(document: Json) -> None:
     """Add the schemas and the key, and take out what FastAPI assumes and this API does not do."""
     _, responses = msgspec.json.schema_components(_VIEWS, ref_template=_REFERENCE.format("{name}"))
     _, requests = models_json_schema(
-        [(NewMessage, "validation"), (NewAnswer, "validation")], ref_template=_REFERENCE.format("{model}")
+        [(NewMessage, "validation"), (NewAnswer, "validation"), (NewMemory, "validation")],
+        ref_template=_REFERENCE.format("{model}"),
     )
     document["components"] = {
         "schemas": responses | requests["$defs"],

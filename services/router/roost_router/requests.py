@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from roost.kernel.budget import MAX_COUNT
 from roost.kernel.events import Answer, IfBusy, Scope
+from roost.store import memories
 from roost_router.names import Name
 
 MAX_NOTE_CHARS = 10_000
@@ -54,3 +55,16 @@ class NewAnswer(Strict):
     note: str | None = Field(None, max_length=MAX_NOTE_CHARS)
     scope: Scope | None = Field(None, description="How far an approval reaches: one of the decision's `scopes`.")
     result: Any = Field(None, description="With `happened`: what the model is given as the call's result.")
+
+
+class TierName(Strict):
+    scope: memories.Scope | None = Field(None, description="If given, it must be the named tier's.")
+    session: Name | None = Field(None, description="Names a session's tier. The session must exist.")
+    user: Name | None = Field(None, description="Names a user's tier.")
+    agent: Name | None = Field(None, description="Names an agent's shared tier, which every user reads.")
+
+
+class NewMemory(TierName):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"user": "alice", "text": "Prefers email."}]})
+
+    text: str = Field(max_length=memories.MAX_TEXT_CHARS, pattern=r"\S")

@@ -7,6 +7,7 @@ from msgspec import Struct
 from roost.kernel.chain import timestamp
 from roost.kernel.report import DecisionView
 from roost.store.interface import SessionRow
+from roost.store.memories import MemoryRow, Scope
 
 
 class Problem(Struct, frozen=True):
@@ -78,6 +79,35 @@ class DecisionPage(Struct, frozen=True):
     decisions: list[DecisionView]
     next: str
     more: bool
+
+
+class MemoryView(Struct, frozen=True):
+    """`owner` is the tier's session, user or agent. The `run` of a `session` wrote it, or else the key `key_id`."""
+
+    id: str
+    scope: Scope
+    owner: str
+    text: str
+    session: str | None
+    run: str | None
+    key_id: str | None
+    created_at: str
+
+    @classmethod
+    def of(cls, row: MemoryRow) -> "MemoryView":
+        memory, tier = row.memory, row.memory.tier
+        writer = memory.session, memory.run, memory.key_id
+        return cls(memory.id, tier.scope, tier.owner, memory.text, *writer, timestamp(row.created_ms))
+
+
+class MemoryPage(Struct, frozen=True):
+    memories: list[MemoryView]
+    next: str
+    more: bool
+
+
+class Erased(Struct, frozen=True):
+    erased: int
 
 
 class WorkerView(Struct, frozen=True):

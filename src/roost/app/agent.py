@@ -4,12 +4,13 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from roost.errors import AppError
 from roost.kernel.budget import Budget
 from roost.kernel.loop import Loop
 from roost.loops import NAMED
+from roost.memory.tools import NAMES as MEMORY_TOOLS
 from roost.models.base import Provider
 from roost.models.model import Model
 from roost.tools.base import NAME, Tool, Toolset
@@ -37,6 +38,8 @@ class Agent:
     loop: str | Loop = field(default="react", kw_only=True)
     output_type: Any = field(default=None, kw_only=True)
     context_tokens: int | None = field(default=None, kw_only=True)
+    memory: bool | Literal["shared"] = field(default=False, kw_only=True)
+    """True gives the model `remember` and `recall`. "shared" also lets it write what every user reads."""
     description: str = field(default="", kw_only=True)
     """What a parent's model is told that this sub-agent is for."""
 
@@ -52,6 +55,8 @@ class Agent:
             raise self._mistake(f"has context_tokens={self.context_tokens!r}. Give a whole number above 0")
         if not isinstance(self.description, str):
             raise self._mistake("needs description= as text")
+        if not isinstance(self.memory, bool) and self.memory != "shared":
+            raise self._mistake(f'has memory={self.memory!r}. Give True, or "shared" to let it write for every user')
         self._check_loop()
         self._check_tools()
 
@@ -82,7 +87,10 @@ class Agent:
                 )
             if isinstance(tool, Agent) and not NAME.fullmatch(tool.name):
                 raise self._mistake(f"has the sub-agent {tool.name!r}. Start its name with a letter, and use no `.`")
-        check_unique(self.name, [tool.name for tool in self.tools if not isinstance(tool, Toolset)])
+        names = [tool.name for tool in self.tools if not isinstance(tool, Toolset)]
+        if self.memory and (taken := [name for name in names if name in MEMORY_TOOLS]):
+            raise self._mistake(f"has a tool named {taken[0]!r}, and memory= adds one of that name. Rename yours")
+        check_unique(self.name, names)
         if max(depth for _, depth in self.family()) > MAX_DEPTH:
             raise self._mistake(f"has sub-agents more than {MAX_DEPTH} levels deep. Move some of them up")
 

@@ -1,13 +1,9 @@
 """A sub-agent as its parent's model sees it: a tool with the agent's name and one argument, `task`."""
 
-from collections.abc import Iterable
-from functools import reduce
-
 from msgspec import Raw
 
 from roost.errors import ToolError
 from roost.kernel.events import Effect, ToolSchema
-from roost.kernel.outcomes import stricter
 from roost.kernel.specs import ToolKind
 from roost.kernel.values import parse, raw
 from roost.tools.function import tool
@@ -30,11 +26,9 @@ class Delegation:
     timeout_ms = retries = 0
     has_rule = has_reconcile = False
 
-    def __init__(self, agent: str, description: str, tools: Iterable[ToolSchema]) -> None:
+    def __init__(self, agent: str, description: str) -> None:
         description = description or f"Give a task to the agent {agent}, and get its answer."
-        # A loop goes by the schema, and must not reorder or repeat a sub-agent that can act.
-        strictest = reduce(stricter, (tool.effect for tool in tools), self.effect)
-        self.schema = ToolSchema(agent, description, _delegate.schema.parameters, strictest)
+        self.schema = ToolSchema(agent, description, _delegate.schema.parameters, self.effect)
 
     def validate(self, arguments: str) -> Raw:
         task = parse(_delegate.validate(arguments))["task"]

@@ -10,6 +10,7 @@ from contextlib import (
     contextmanager,
 )
 from dataclasses import dataclass
+from functools import reduce
 from hashlib import sha256
 from typing import Any
 
@@ -18,12 +19,15 @@ from msgspec.structs import replace
 from roost.app.agent import Agent, App, GivenModel, check_unique, providers
 from roost.app.delegation import Delegation
 from roost.app.output import Output
-from roost.errors import AppError
-from roost.kernel.events import AgentConfigured
+from roost.errors import AppError, BrokenInvariant
+from roost.kernel.events import AgentConfigured, ToolSchema
+from roost.kernel.outcomes import stricter
 from roost.kernel.specs import AgentSpec, ToolSpec
 from roost.kernel.values import NULL, clean, encode
 from roost.loops import NAMED
+from roost.memory.tools import memory_tools
 from roost.models.base import Provider
+from roost.store.interface import Store
 from roost.tools.base import Tool, Toolset
 from roost.tools.program import Program
 
@@ -50,17 +54,24 @@ class OpenApp:
 
 
 @asynccontextmanager
-async def open_app(app: App, model: GivenModel | None = None, source: str = "") -> AsyncIterator[OpenApp]:
-    """`model` replaces every agent's. `source` is a digest of the app's code, and goes into each revision."""
+async def open_app(
+    app: App, model: GivenModel | None = None, source: str = "", store: Store | None = None
+) -> AsyncIterator[OpenApp]:
+    """`model` replaces every agent's. `source` is a digest of the app's code, and goes into each revision.
+
+    `store` is needed only by agents with memory.
+    """
     async with AsyncExitStack() as stack:
-        opener = _Opener(stack, None if model is None else providers(model), source)
+        opener = _Opener(stack, None if model is None else providers(model), source, store)
         agents = {agent.name: await opener.open(agent) for agent in app.agents}
         yield OpenApp(agents, await _enter(stack, app, app.lifespan) if app.lifespan else None)
 
 
 class _Opener:
-    def __init__(self, stack: AsyncExitStack, models: tuple[Provider, ...] | None, source: str) -> None:
-        self._stack, self._models, self._source = stack, models, source
+    def __init__(
+        self, stack: AsyncExitStack, models: tuple[Provider, ...] | None, source: str, store: Store | None
+    ) -> None:
+        self._stack, self._models, self._source, self._store = stack, models, source, store
         self._toolsets: dict[int, list[Tool]] = {}
 
     async def open(self, agent: Agent, capped_by: str | None = None) -> OpenAgent:
@@ -73,11 +84,15 @@ class _Opener:
         for given in agent.tools:
             if isinstance(given, Agent):
                 agents[given.name] = await self.open(given, capped_by)
-                specs.append(Delegation(given.name, clean(given.description), agents[given.name].spec.config.tools))
+                specs.append(Delegation(given.name, clean(given.description)))
             elif isinstance(given, Toolset):
                 specs.extend(await self._tools_of(given))
             else:
                 specs.append(given)
+        if agent.memory:
+            if self._store is None:
+                raise BrokenInvariant(f"agent {agent.name!r} has memory, and its app was opened with no store")
+            specs += memory_tools(self._store.memories, may_share=agent.memory == "shared")
         check_unique(agent.name, [tool.schema.name for tool in specs])
         programs = {tool.name: tool for tool in specs if isinstance(tool, Program)}
         output = None if agent.output_type in (None, str) else Output(agent.name, agent.output_type)
@@ -86,7 +101,7 @@ class _Opener:
             revision=self._source,
             instructions=clean(agent.instructions) if isinstance(agent.instructions, str) else "",
             models=tuple(model.setup for model in models),
-            tools=tuple(tool.schema for tool in specs),
+            tools=tuple(_schema(tool, agents) for tool in specs),
             budget=agent.budget,
             loop=agent.loop if isinstance(agent.loop, str) else type(agent.loop).__name__,
             output_schema=output.schema if output else NULL,
@@ -110,6 +125,15 @@ class _Opener:
         if id(toolset) not in self._toolsets:
             self._toolsets[id(toolset)] = list(await self._stack.enter_async_context(toolset.open()))
         return self._toolsets[id(toolset)]
+
+
+def _schema(tool: ToolSpec, agents: Mapping[str, OpenAgent]) -> ToolSchema:
+    """A loop must not reorder or repeat a sub-agent or a program that can act, so each shows its strictest effect."""
+    schema = tool.schema
+    inner = [own.schema for own in tool.tools] if isinstance(tool, Program) else []
+    if schema.name in agents:
+        inner += agents[schema.name].spec.config.tools
+    return replace(schema, effect=reduce(stricter, (own.effect for own in inner), schema.effect))
 
 
 def _check_model(model: Provider, capped_by: str | None) -> None:

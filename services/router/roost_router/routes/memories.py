@@ -1,0 +1,106 @@
+"""Listing, adding and erasing memories."""
+
+import secrets
+from hashlib import sha256
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Query, Request
+from starlette.responses import Response
+
+from roost.cluster.keys import Role
+from roost.errors import Refusal
+from roost.store.memories import TIERS, Memory, Scope, SharedTier, Tier
+from roost_router.answers import json_response
+from roost_router.bodies import parse_body, read_body
+from roost_router.names import MAX_IDEMPOTENCY_KEY_CHARS, Name, Plain
+from roost_router.openapi import answer, as_json, operation
+from roost_router.requests import NewMemory, TierName
+from roost_router.routes.parameters import DEFAULT_LIMIT, NO_SESSION, Admin, Chatter, Limit, Reader, Router, no_session
+from roost_router.views import Erased, MemoryPage, MemoryView
+
+routes = APIRouter(tags=["Memories"], default_response_class=Response)
+
+_NAME_ONE = "Name the tier with exactly one of `session`, `user` and, for the scope `shared`, `agent`."
+
+
+async def _named(
+    scope: Scope | None = None,
+    session: Annotated[Name | None, Query(description="Names a session's tier.")] = None,
+    user: Annotated[Name | None, Query(description="Names a user's tier.")] = None,
+    agent: Annotated[Name | None, Query(description="Names an agent's shared tier.")] = None,
+) -> TierName:
+    return TierName(scope=scope, session=session, user=user, agent=agent)
+
+
+Named = Annotated[TierName, Depends(_named)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        description="Sending it again adds nothing.",
+        pattern=f"^[ -~]{{1,{MAX_IDEMPOTENCY_KEY_CHARS}}}$",
+    ),
+]
+
+
+@routes.get("/v1/memories", **operation("chat or audit", {200: answer("A page, oldest first.", as_json(MemoryPage))}))
+async def list_memories(
+    parts: Router, caller: Reader, named: Named, after: Plain = "", limit: Limit = DEFAULT_LIMIT
+) -> Response:
+    """The tenant's memories: all of them, those of one scope, or those of one tier."""
+    within = _tier(caller.tenant, named) if named.session or named.user or named.agent else named.scope
+    rows = await parts.store.memories.page(caller.tenant, within, after, limit + 1)
+    page = rows[:limit]
+    views = [MemoryView.of(row) for row in page]
+    return json_response(MemoryPage(views, page[-1].position if page else after, len(rows) > limit))
+
+
+@routes.post(
+    "/v1/memories",
+    **operation(
+        "chat; admin for the shared tier",
+        {200: answer("The memory.", as_json(MemoryView))},
+        {404: NO_SESSION, 409: "The idempotency key has been used for another memory."},
+        body=NewMemory,
+    ),
+)
+async def add_memory(request: Request, parts: Router, caller: Chatter, key: IdempotencyKey = None) -> Response:
+    """Add a memory to the tier that exactly one of `session`, `user` and `agent` names."""
+    body = await read_body(request.receive, dict(request.headers.raw).get(b"content-length"))
+    given, _ = parse_body(body, NewMemory)
+    tier = _tier(caller.tenant, given)
+    if isinstance(tier, SharedTier):
+        caller.require(Role.ADMIN)
+    memory_id = sha256(f"memory {key}".encode()).hexdigest()[:32] if key else secrets.token_hex(16)
+    row = await parts.store.memories.add(Memory(tier, memory_id, given.text, key_id=caller.key_id or None))
+    if row is None:
+        raise no_session(tier.owner)
+    if (row.memory.tier, row.memory.text) != (tier, given.text):
+        raise Refusal(409, "idempotency_conflict", "This Idempotency-Key was used for another memory. Send a new key.")
+    return json_response(MemoryView.of(row))
+
+
+@routes.delete("/v1/memories", **operation("admin", {200: answer("How many there were.", as_json(Erased))}))
+async def erase_tier(parts: Router, caller: Admin, named: Named) -> Response:
+    """Erase the whole tier that exactly one of `session`, `user` and `agent` names."""
+    return json_response(Erased(await parts.store.memories.erase_tier(_tier(caller.tenant, named))))
+
+
+@routes.delete(
+    "/v1/memories/{id}", **operation("admin", {204: answer("Erased.")}, {404: "The tenant has no such memory."})
+)
+async def erase_memory(parts: Router, caller: Admin, id: str) -> Response:
+    """Erase one memory. The records of the runs that wrote or recalled it keep its text."""
+    if not await parts.store.memories.erase(caller.tenant, id):
+        raise Refusal(404, "memory_not_found", "There is no such memory. GET /v1/memories lists them.")
+    return Response(status_code=204)
+
+
+def _tier(tenant: str, named: TierName) -> Tier:
+    owners: dict[Scope, str | None] = {"session": named.session, "user": named.user, "shared": named.agent}
+    tiers = [TIERS[scope](tenant, owner) for scope, owner in owners.items() if owner]
+    if len(tiers) != 1:
+        raise Refusal(400, "invalid_request", _NAME_ONE)
+    if named.scope not in (None, tiers[0].scope):
+        raise Refusal(400, "invalid_request", f"`scope` is `{named.scope}`, and another tier is named. {_NAME_ONE}")
+    return tiers[0]

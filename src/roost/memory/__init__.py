@@ -1,0 +1,1 @@
+"""Memory that outlasts the context window: the tools that `Agent(memory=...)` gives its model."""

@@ -1,0 +1,86 @@
+"""Memories, and their full-text search."""
+
+import asyncpg
+
+from roost.store.memories import TIERS, Memory, MemoryRow, Scope, Tier
+from roost.store.postgres.columns import cursor, storable
+from roost.store.postgres.pool import Pool
+from roost.store.words import query_words, words
+
+ERASE_BATCH = 1000
+
+_TIER = "tenant = $1 AND scope = $2 AND owner = $3"
+_COLUMNS = "tenant, scope, owner, id, content, session, run, key_id, created_ms, position"
+
+# A row that is there is updated to what it was, so that the loser of a race is given the winner's.
+_ADD = f"""
+    INSERT INTO roost_memories ({_COLUMNS}, words)
+    SELECT $1, $2, $3, $4::text, $5, $6, $7, $8, micros / 1000, lpad(to_hex(micros), 14, '0') || $4::text,
+           to_tsvector('english', $9::text)
+    FROM (SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint AS micros) AS clock
+    ON CONFLICT (tenant, id) DO UPDATE SET created_ms = roost_memories.created_ms
+    RETURNING {_COLUMNS}"""
+
+# The query is parsed as plain text, so nothing in it is an operator. Any of its words may match.
+_SEARCH = f"""
+    WITH wanted AS MATERIALIZED (
+        SELECT replace(plainto_tsquery('english', $4::text)::text, ' & ', ' | ')::tsquery AS query)
+    SELECT {_COLUMNS} FROM roost_memories, wanted
+    WHERE {_TIER} AND (numnode(query) = 0 OR words @@ query)
+    ORDER BY ts_rank(words, query) DESC, position DESC LIMIT $5"""
+
+_ERASE_BATCH = f"""
+    WITH batch AS (SELECT id FROM roost_memories WHERE {_TIER} LIMIT {ERASE_BATCH}),
+    erased AS (DELETE FROM roost_memories WHERE {_TIER} AND id = ANY(ARRAY(TABLE batch)) RETURNING 1)
+    SELECT (SELECT count(*) FROM batch), count(*) FROM erased"""
+
+
+class PostgresMemories:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    async def add(self, memory: Memory) -> MemoryRow | None:
+        writer = memory.session, memory.run, memory.key_id
+        values = *_key(memory.tier), memory.id, memory.text.encode(), *writer, " ".join(words(memory.text))
+        try:
+            return _row((await self._pool.run(_ADD, values, writes=True))[0])
+        except asyncpg.ForeignKeyViolationError:
+            return None
+
+    async def search(self, tier: Tier, query: str, limit: int) -> list[MemoryRow]:
+        return [_row(row) for row in await self._pool.run(_SEARCH, (*_key(tier), " ".join(query_words(query)), limit))]
+
+    async def page(self, tenant: str, within: Tier | Scope | None, after: str, limit: int) -> list[MemoryRow]:
+        sql = f"SELECT {_COLUMNS} FROM roost_memories WHERE tenant = $1 AND position > $2"
+        arguments: list[object] = [tenant, cursor(after), limit]
+        if isinstance(within, Tier):
+            sql += " AND tenant = $4 AND scope = $5 AND owner = $6"
+            arguments += _key(within)
+        elif within:
+            sql += " AND scope = $4"
+            arguments.append(within)
+        return [_row(row) for row in await self._pool.run(f"{sql} ORDER BY position LIMIT $3", arguments)]
+
+    async def count(self, tier: Tier) -> int:
+        return int((await self._pool.run(f"SELECT count(*) FROM roost_memories WHERE {_TIER}", _key(tier)))[0][0])
+
+    async def erase(self, tenant: str, memory_id: str) -> bool:
+        sql = "DELETE FROM roost_memories WHERE tenant = $1 AND id = $2 RETURNING 1"
+        return storable(memory_id) and bool(await self._pool.run(sql, (tenant, memory_id), writes=True))
+
+    async def erase_tier(self, tier: Tier) -> int:
+        total, found = 0, ERASE_BATCH
+        while found == ERASE_BATCH:
+            [(found, erased)] = await self._pool.run(_ERASE_BATCH, _key(tier), writes=True)
+            total += erased
+        return total
+
+
+def _key(tier: Tier) -> tuple[str, str, str]:
+    return tier.tenant, tier.scope, tier.owner
+
+
+def _row(row: asyncpg.Record) -> MemoryRow:
+    tenant, scope, owner, memory_id, content, session, run, key_id, created_ms, position = row
+    memory = Memory(TIERS[scope](tenant, owner), memory_id, content.decode(errors="replace"), session, run, key_id)
+    return MemoryRow(memory, created_ms, position)
