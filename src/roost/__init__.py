@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from roost.app.agent import Agent as Agent
     from roost.app.agent import App as App
+    from roost.client import Client as Client
     from roost.errors import RoostError as RoostError
     from roost.errors import ToolError as ToolError
     from roost.kernel.budget import Budget as Budget
@@ -25,6 +26,7 @@ _HOMES = {
     "App": "roost.app.agent",
     "Ask": "roost.tools.approval",
     "Budget": "roost.kernel.budget",
+    "Client": "roost.client",
     "Context": "roost.tools.context",
     "MCPServer": "roost.tools.mcp",
     "Model": "roost.models.model",

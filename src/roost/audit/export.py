@@ -1,0 +1,95 @@
+"""Reading an export: each line becomes an event only once it follows from the one before. See docs/events.md."""
+
+import codecs
+import re
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+from datetime import datetime
+
+import msgspec
+
+from roost.errors import RoostError
+from roost.kernel.chain import GENESIS, Event, first_break
+
+# One spelling, with no escapes: every byte of a line that matches is fixed here or covered by its hash.
+_LINE = re.compile(
+    rb'\{"seq":([1-9]\d{0,17}),"kind":"([!#-\[\]-~]+)","run":"([!#-\[\]-~]*)",'
+    rb'"at":"(\d{4}-\d\d-\d\dT(?:[01]\d|2[0-3]):\d\d:\d\d)\.(\d{3})Z",'
+    rb'"salt":"([0-9a-f]{32})","hash":"([0-9a-f]{64})","data":(\{.*\})\}'
+)
+_SEQ = re.compile(rb'\{"seq":(\d{1,18}),')
+_ONE_VALUE = msgspec.json.Decoder(msgspec.Raw)
+
+
+class BrokenChain(RoostError):
+    """A chain that does not verify. `seq` is the first event at fault."""
+
+    def __init__(self, seq: int, code: str, what: str) -> None:
+        super().__init__(code, f"Event {seq} {what}")
+        self.seq = seq
+
+
+def seq_of(line: bytes) -> int | None:
+    """The position that a line claims."""
+    return int(found[1]) if (found := _SEQ.match(line)) else None
+
+
+async def read_chain(lines: AsyncIterable[bytes]) -> AsyncGenerator[Event, None]:
+    """The events of an export, one at a time. Raises `BrokenChain` at the first that is not as it was written."""
+    seq, previous, numbered = 1, GENESIS, _numbered(lines)
+    async for number, line in numbered:
+        event = _parse(line)
+        if event is None:
+            raise await _unreadable(seq, number, line, numbered)
+        in_place = msgspec.structs.replace(event, seq=seq)
+        follows = first_break([in_place], after=seq - 1, previous=previous) is None
+        if not follows or event.seq != seq:
+            raise await _misfit(seq, number, event, follows, numbered)
+        yield event
+        seq, previous = seq + 1, event.hash
+    if seq == 1:
+        raise BrokenChain(1, "event_dropped", "is missing: the export is empty. Export the session again.")
+
+
+async def _numbered(lines: AsyncIterable[bytes]) -> AsyncIterator[tuple[int, bytes]]:
+    number = 0
+    async for line in lines:
+        number += 1
+        if bare := line.removeprefix(codecs.BOM_UTF8).strip():
+            yield number, bare
+
+
+def _parse(line: bytes) -> Event | None:
+    if not (found := _LINE.fullmatch(line)):
+        return None
+    seq, kind, run, second, ms, salt, digest = (part.decode() for part in found.groups()[:-1])
+    try:
+        at_ms = int(datetime.fromisoformat(f"{second}Z").timestamp()) * 1000 + int(ms)
+        _ONE_VALUE.decode(found[8])  # Or the data could close itself, and go on as more keys of the line.
+    except (ValueError, RecursionError):
+        return None
+    return Event(int(seq), kind, run, at_ms, found[8], bytes.fromhex(salt), bytes.fromhex(digest))
+
+
+async def _unreadable(seq: int, number: int, line: bytes, rest: AsyncIterator[tuple[int, bytes]]) -> BrokenChain:
+    if seq == 1 and seq_of(line) is None:
+        advice = "Give what `roost events SESSION --export` wrote, not reformatted."
+        return BrokenChain(1, "event_changed", f"is not on line {number}, which is no line of an export. {advice}")
+    if await anext(rest, None) is None:
+        return BrokenChain(seq, "event_changed", f"was cut off or changed: line {number}, the last, is no whole event.")
+    return BrokenChain(seq, "event_changed", f"was changed: line {number} is not an event as Roost writes one.")
+
+
+async def _misfit(
+    seq: int, number: int, found: Event, follows: bool, rest: AsyncIterator[tuple[int, bytes]]
+) -> BrokenChain:
+    if follows:
+        return BrokenChain(seq, "event_changed", f"was changed: line {number} gives it another number.")
+    if found.seq == seq:
+        other = " (or the event before it was rewritten, hash and all)" if seq > 1 else ""
+        return BrokenChain(seq, "event_changed", f"was changed: line {number} does not match its hash{other}.")
+    if found.seq < seq:
+        return BrokenChain(found.seq, "event_duplicated", f"was duplicated: it comes again on line {number}.")
+    async for later, line in rest:
+        if seq_of(line) == seq:
+            return BrokenChain(seq, "event_reordered", f"was reordered: it is on line {later}, not line {number}.")
+    return BrokenChain(seq, "event_dropped", f"was dropped: line {number} goes on with event {found.seq}.")

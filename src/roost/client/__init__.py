@@ -1,0 +1,7 @@
+"""The HTTP API from Python. See docs/client.md."""
+
+from roost.client.client import Client
+from roost.client.failures import ClientError
+from roost.client.views import Delta, Reset
+
+__all__ = ["Client", "ClientError", "Delta", "Reset"]

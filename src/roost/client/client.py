@@ -1,0 +1,209 @@
+"""`Client`: one method for each thing that the HTTP API does."""
+
+import secrets
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
+
+from roost.client import streams
+from roost.client.failures import NO_ANSWER, ClientError, Patience
+from roost.client.transport import Request, Transport
+from roost.client.views import MessageView, Page, SessionView, Update, WorkerView, read, read_listing
+from roost.kernel.budget import Budget
+from roost.kernel.events import Answer, DecisionStatus, IfBusy, Scope
+from roost.kernel.report import DecisionView, EventView, RunView
+
+T = TypeVar("T")
+
+RETRY_SECONDS = 30.0
+PAGE_SIZE = 500
+
+
+class MessageOptions(TypedDict, total=False):
+    """What `send` and `stream` take besides the text."""
+
+    agent: str | None
+    user: str | None
+    metadata: dict[str, Any] | None
+    budget: Budget | dict[str, float] | None
+    if_busy: IfBusy
+    idempotency_key: str | None
+
+
+class Client:
+    """Use it as `async with Client() as client`. The defaults are ROOST_URL and ROOST_API_KEY.
+
+    A request that fails for now is tried again for `retry_seconds`. Every failure is a `ClientError`.
+    """
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, retry_seconds: float = RETRY_SECONDS
+    ) -> None:
+        self._transport = Transport(url, api_key)
+        self.retry_seconds = retry_seconds
+
+    async def __aenter__(self) -> Self:
+        self._transport.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._transport.close()
+
+    async def send(
+        self, session: str, content: str, *, wait: bool = True, **options: Unpack[MessageOptions]
+    ) -> RunView:
+        """Send a message, and return its run once that has ended or waits; or, without `wait`, once it is stored."""
+        with _message(session, content, options, wait=wait) as request:
+            try:
+                return read(await self._fetch(request, resend=not wait), RunView)
+            except ClientError as error:
+                if error.code != NO_ANSWER or not wait:
+                    raise
+            # Silence may be a long run or a dead router. A stream's heartbeats tell which.
+            return await _last(self._updates(replace(request, body={**(request.body or {}), "stream": True})))
+
+    async def stream(
+        self, session: str, content: str, **options: Unpack[MessageOptions]
+    ) -> AsyncGenerator[Update, None]:
+        """Send a message, and yield its run's events and text as they come. The run itself comes last."""
+        with _message(session, content, options, stream=True) as request:
+            async with aclosing(self._updates(request)) as updates:
+                async for update in updates:
+                    yield update
+
+    def follow(self, session: str, run: str, *, after: int = 0) -> AsyncGenerator[Update, None]:
+        """The stream of a run that exists already, from its start or from after a position such as its `version`."""
+        return self._updates(Request("GET", ("sessions", session, "runs", run)), after)
+
+    async def run(self, session: str, run: str, *, wait: bool = False) -> RunView:
+        """A run as it stands; with `wait`, once it has ended or waits on an open decision."""
+        view = read(await self._fetch(Request("GET", ("sessions", session, "runs", run))), RunView)
+        return await _last(self.follow(session, run, after=view.version)) if wait else view
+
+    async def cancel(self, session: str) -> RunView:
+        """End the session's live run, and return it."""
+        run, patience = (await self.session(session)).run, self._patience()
+        once = Patience(0)  # Sent again blindly, it could end the next run of the queue too.
+        while True:
+            try:
+                return read(
+                    await self._transport.fetch(Request("POST", ("sessions", session, "cancel")), once), RunView
+                )
+            except ClientError as error:
+                if run is None or error.status not in (None, 429, 502, 503, 504):
+                    raise
+                await patience.pause(error, 1.0 if error.status else 0.0)
+            if (await self.session(session)).run != run:
+                return await self.run(session, run)
+
+    async def session(self, session: str) -> SessionView:
+        return read(await self._fetch(Request("GET", ("sessions", session))), SessionView)
+
+    def sessions(
+        self, *, user: str | None = None, updated_after: datetime | None = None, updated_before: datetime | None = None
+    ) -> AsyncGenerator[SessionView, None]:
+        """The tenant's sessions, by id. A time with no zone is taken as UTC."""
+        times = {"updated_after": updated_after, "updated_before": updated_before}
+        query = {name: moment.isoformat() for name, moment in times.items() if moment}
+        return self._listing(("sessions",), SessionView, {"user": user, **query})
+
+    def messages(self, session: str) -> AsyncGenerator[MessageView, None]:
+        """What the user and the agent said to each other."""
+        return self._listing(("sessions", session, "messages"), MessageView, {})
+
+    async def events(self, session: str, *, after: int = 0, follow: bool = False) -> AsyncGenerator[EventView, None]:
+        """The session's chain. With `follow`, it goes on as the chain grows."""
+        path = ("sessions", session, "events")
+        items = self._updates(Request("GET", path), after) if follow else self._listing(path, EventView, {}, after)
+        async with aclosing(items):
+            async for item in items:
+                if isinstance(item, EventView):
+                    yield item
+
+    async def export(self, session: str) -> AsyncGenerator[bytes, None]:
+        """The session's chain as it was hashed: whole lines, for a file that `roost verify` reads."""
+        async with aclosing(streams.export(self._transport, await self.session(session), self._patience())) as lines:
+            async for line in lines:
+                yield line
+
+    async def delete(self, session: str) -> None:
+        """Erase a session and its record."""
+        request = Request("DELETE", ("sessions", session))
+        await self.session(session)  # So that "not found" below can only mean that an earlier attempt did it.
+        try:
+            await self._fetch(request)
+        except ClientError as error:
+            if error.code != "session_not_found":
+                raise
+
+    def decisions(self, status: DecisionStatus | Literal["all"] = "open") -> AsyncGenerator[DecisionView, None]:
+        """The tenant's decisions, oldest first."""
+        return self._listing(("decisions",), DecisionView, {"status": status})
+
+    async def decide(
+        self,
+        decision: DecisionView | str,
+        answer: Answer,
+        user: str | None = None,
+        *,
+        note: str | None = None,
+        scope: Scope | None = None,
+        result: object = None,
+    ) -> DecisionView:
+        """Answer a decision, and return it. Its run goes on."""
+        path = ("decisions", decision if isinstance(decision, str) else decision.id)
+        body = {"answer": answer, "user": user, "note": note, "scope": scope, "result": result}
+        return read(await self._fetch(Request("POST", path, body=body)), DecisionView)
+
+    async def workers(self) -> list[WorkerView]:
+        return read_listing(await self._fetch(Request("GET", ("cluster",))), "workers", WorkerView)
+
+    async def drain(self, worker: str) -> list[WorkerView]:
+        """Take a worker off the ring, and return the workers."""
+        request = Request("POST", ("cluster", "workers", worker, "drain"))
+        return read_listing(await self._fetch(request), "workers", WorkerView)
+
+    def _patience(self) -> Patience:
+        return Patience(self.retry_seconds)
+
+    async def _fetch(self, request: Request, *, resend: bool = True) -> bytes:
+        return await self._transport.fetch(request, self._patience(), resend=resend)
+
+    def _updates(self, request: Request, after: int = 0) -> AsyncGenerator[Update, None]:
+        return streams.updates(self._transport, request, self._patience(), str(after or ""))
+
+    async def _listing(
+        self, path: tuple[str, ...], kind: type[T], query: Mapping[str, object], after: int | str | None = None
+    ) -> AsyncGenerator[T, None]:
+        while True:
+            data = await self._fetch(Request("GET", path, {**query, "after": after, "limit": PAGE_SIZE}))
+            for item in read_listing(data, path[-1], kind):
+                yield item
+            if not (page := read(data, Page)).more:
+                return
+            if page.next == after:
+                raise ClientError("bad_response", f"The listing does not go on after {after!r}. Run `roost verify`.")
+            after = page.next
+
+
+@contextmanager
+def _message(session: str, content: str, options: MessageOptions, **how: bool) -> Iterator[Request]:
+    """A message's request, with one idempotency key for all of its attempts and for the error that ends them."""
+    if unknown := options.keys() - MessageOptions.__annotations__.keys():
+        raise TypeError(f"a message takes no {min(unknown)!r}; it takes {', '.join(MessageOptions.__annotations__)}")
+    key = secrets.token_hex(16) if (given := options.pop("idempotency_key", None)) is None else given
+    if not (key.isascii() and key.isprintable()):
+        raise ClientError("invalid_idempotency_key", "An idempotency key is printable ASCII, such as a UUID.")
+    body = {"content": content, **options, **how}
+    try:
+        yield Request("POST", ("sessions", session, "messages"), body=body, headers={"Idempotency-Key": key})
+    except ClientError as error:
+        error.idempotency_key = key
+        raise
+
+
+async def _last(updates: AsyncGenerator[Update, None]) -> RunView:
+    [run] = [update async for update in updates if isinstance(update, RunView)]
+    return run

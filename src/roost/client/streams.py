@@ -1,0 +1,87 @@
+"""Long answers that go on where they broke off: server-sent events, and exports."""
+
+from collections.abc import AsyncGenerator, AsyncIterable
+from contextlib import aclosing
+from dataclasses import replace
+
+from roost.audit.export import seq_of
+from roost.audit.lines import split_lines
+from roost.client.failures import NO_ANSWER, ClientError, Patience, refusal
+from roost.client.transport import Request, Transport
+from roost.client.views import Delta, Reset, SessionView, Update, read
+from roost.kernel.chain import root_of
+from roost.kernel.report import EventView, RunView
+
+_UPDATES: dict[str, type[Update]] = {"delta": Delta, "reset": Reset, "run": RunView}
+
+
+async def updates(
+    transport: Transport, request: Request, patience: Patience, cursor: str = ""
+) -> AsyncGenerator[Update, None]:
+    """A stream's updates, each once, up to its `run`. A message is sent again only until its run is known."""
+    while True:
+        headers = {**request.headers, "Accept": "text/event-stream"} | ({"Last-Event-ID": cursor} if cursor else {})
+        heard, error = False, ClientError(NO_ANSWER, f"The stream from {transport.url} ended early.")
+        try:
+            async with aclosing(transport.pieces(replace(request, headers=headers), patience)) as pieces:
+                async for frame in _frames(pieces):
+                    heard = True
+                    if "data" not in frame:
+                        continue
+                    if frame.get("event") == "error":
+                        # If the fault lasts, asking again raises it with its HTTP status.
+                        heard, error = False, refusal(frame["data"].encode(), None, transport.url)
+                        break
+                    update: Update = read(frame["data"].encode(), _UPDATES.get(frame.get("event", ""), EventView))
+                    if request.method == "POST" and isinstance(update, EventView) and update.run:
+                        request = Request("GET", (*request.path[:2], "runs", root_of(update.run)))
+                    cursor = frame.get("id", cursor)
+                    patience.renew()
+                    yield update
+                    if isinstance(update, RunView):
+                        return
+        except ClientError as failure:
+            if failure.code != NO_ANSWER:
+                raise
+            error = failure
+        if heard:
+            patience.renew()
+        await patience.pause(error)
+
+
+async def export(transport: Transport, session: SessionView, patience: Patience) -> AsyncGenerator[bytes, None]:
+    """The chain's lines up to the session's version. It never ends early without an error."""
+    after, limit = 0, session.version
+    while after < session.version:
+        limit, before = min(limit, session.version - after), after
+        request = Request("GET", ("sessions", session.id, "events"), {"raw": "true", "after": after, "limit": limit})
+        try:
+            async with aclosing(transport.pieces(request, patience)) as pieces:
+                async for line in split_lines(pieces):
+                    after = max(after, seq_of(line) or 0)
+                    yield line + b"\n"
+        except ClientError as error:
+            if error.code != NO_ANSWER:
+                raise
+        if after > before:
+            patience.renew()
+            limit *= 2
+        elif limit > 1:
+            # A break loses what was on its way too, so asking for less finds the very event that cannot be had.
+            limit //= 2
+        else:
+            cause = "it was dropped from the record, or the download is being cut off"
+            message = f"Event {after + 1} of {session.version} did not arrive: {cause}."
+            await patience.pause(ClientError("export_cut_off", message))
+
+
+async def _frames(pieces: AsyncIterable[bytes]) -> AsyncGenerator[dict[str, str], None]:
+    """Each whole frame's fields. A heartbeat has none but the empty name."""
+    frame: dict[str, str] = {}
+    async for line in split_lines(pieces):
+        if line:
+            name, _, value = line.decode(errors="replace").partition(":")
+            frame[name] = value.removeprefix(" ")
+        elif frame:
+            yield frame
+            frame = {}

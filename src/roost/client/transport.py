@@ -1,0 +1,128 @@
+"""Requests to one router: its address, the key, and sending again what is safe to send again."""
+
+import json
+import os
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from roost.client.failures import NO_ANSWER, UNREACHABLE, ClientError, Patience, refusal, retry_after_seconds
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+CONNECT_SECONDS = 10.0
+SILENCE_SECONDS = 45.0
+"""Longer than a router holds a request for a takeover, and than several of a stream's heartbeats."""
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: tuple[str, ...]
+    query: Mapping[str, object] = field(default_factory=dict)
+    body: Mapping[str, object] | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class Transport:
+    def __init__(self, url: str | None, api_key: str | None) -> None:
+        self.url = _address(url or _variable("ROOST_URL") or DEFAULT_URL)
+        key = _variable("ROOST_API_KEY") if api_key is None else api_key.strip()
+        if not (key.isascii() and key.isprintable()):
+            raise ClientError("invalid_key", "The API key has characters that no key has. Check ROOST_API_KEY.")
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._http: aiohttp.ClientSession | None = None
+
+    def open(self) -> None:
+        self._http = self._http or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),  # Or open streams would keep a cancel waiting for a connection.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
+        )
+
+    async def close(self) -> None:
+        if http := self._http:
+            self._http = None
+            await http.close()
+
+    async def fetch(self, request: Request, patience: Patience, *, resend: bool = True) -> bytes:
+        """The whole answer. Without `resend`, a request whose answer was lost is not sent again."""
+        while True:
+            try:
+                return b"".join([piece async for piece in self.pieces(request, patience)])
+            except ClientError as error:
+                if error.code != NO_ANSWER or not resend:
+                    raise
+                await patience.pause(error)
+
+    async def pieces(self, request: Request, patience: Patience) -> AsyncGenerator[bytes, None]:
+        """The answer as it arrives. A request that is put off is sent again; a lost answer is the caller's to mend."""
+        while True:
+            pause_seconds = 0.0
+            try:
+                async with await self._send(request) as response:
+                    if response.status < 300:
+                        async for piece in response.content.iter_any():
+                            yield piece
+                        return
+                    error = refusal(await response.read(), response.status, self.url)
+                    pause_seconds = retry_after_seconds(response.headers.get("Retry-After"))
+            except aiohttp.ClientSSLError as cause:
+                raise ClientError("tls_failed", f"TLS with {self.url} failed: {cause.os_error}") from cause
+            except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as cause:
+                advice = "Start it with `roost dev`, or set ROOST_URL to your router."
+                error = ClientError(UNREACHABLE, f"Cannot reach Roost at {self.url}. {advice}")
+                error.__cause__ = cause
+            except (aiohttp.ClientError, OSError) as cause:
+                how = f"was silent for {SILENCE_SECONDS:g} s" if isinstance(cause, TimeoutError) else "broke"
+                raise ClientError(NO_ANSWER, f"The connection to {self.url} {how}.") from cause
+            if error.code != UNREACHABLE and error.status not in (429, 503):
+                raise error
+            await patience.pause(error, pause_seconds)
+
+    async def _send(self, request: Request) -> aiohttp.ClientResponse:
+        if self._http is None:
+            raise ClientError("client_closed", "Use the client inside `async with Client() as client:`.")
+        path = "/".join(map(_segment, request.path))
+        query = urlencode(_given(request.query), errors="surrogatepass")
+        headers, data = self._headers | dict(request.headers), None
+        if request.body is not None:
+            headers["Content-Type"], data = "application/json", _encode(request.body)
+        url = URL(f"{self.url}/v1/{path}?{query}", encoded=True)
+        return await self._http.request(request.method, url, data=data, headers=headers, allow_redirects=False)
+
+
+def _segment(name: str) -> str:
+    """`.` and `..` are names like any other, and not steps along the path."""
+    return "%2E" * len(name) if name in (".", "..") else quote(name, safe="", errors="surrogatepass")
+
+
+def _given(fields: Mapping[str, object]) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _encode(body: Mapping[str, object]) -> bytes:
+    """A NaN is sent as it is, for the router to refuse. msgspec would send null, which as a budget is no limit."""
+    try:
+        text = json.dumps(_given(body), default=msgspec.to_builtins, ensure_ascii=False, separators=(",", ":"))
+    except (TypeError, ValueError) as error:
+        raise ClientError("invalid_request", f"The request has no JSON form: {error}.") from None
+    return text.encode(errors="backslashreplace")
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip().strip("'\"")
+
+
+def _address(given: str) -> str:
+    try:
+        url = URL(given.strip())
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.raw_host or url.user or url.password or url.query or url.fragment:
+        # The value is not repeated, since it may hold a password.
+        raise ClientError("invalid_url", f"Give the router's URL (ROOST_URL) as in {DEFAULT_URL}, with no login.")
+    return str(url).rstrip("/").removesuffix("/v1")

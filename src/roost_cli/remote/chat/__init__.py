@@ -1,0 +1,1 @@
+"""`roost chat`: a conversation in the terminal."""

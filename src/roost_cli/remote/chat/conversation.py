@@ -1,0 +1,178 @@
+"""A chat's turns: send, watch the run, ask what it waits on, and cancel at Ctrl-C."""
+
+import asyncio
+import secrets
+import shlex
+import signal
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from roost.client import Client, ClientError
+from roost.client.client import RETRY_SECONDS
+from roost.client.views import Update
+from roost.kernel.chain import root_of
+from roost.kernel.lifecycle import ENDINGS, Status
+from roost.kernel.report import EventView, RunView
+from roost_cli.remote import terminal
+from roost_cli.remote.chat import questions
+from roost_cli.remote.chat.keyboard import Keyboard
+from roost_cli.remote.chat.screen import Screen
+
+FAILED, UNFINISHED, INTERRUPTED = 1, 3, 130
+
+# No later message could do better.
+_FATAL = ("agent_required", "unknown_agent", "agent_mismatch", "user_mismatch", "forbidden", "invalid_key")
+
+
+class Conversation:
+    def __init__(self, client: Client, session: str | None, agent: str | None, user: str | None) -> None:
+        self._client, self._agent, self._user = client, agent, user
+        self._session = f"chat-{secrets.token_hex(4)}" if session is None else session
+        self._keyboard, self._screen = Keyboard(), Screen()
+        self._unfinished: list[RunView] = []
+        """Oldest first, each as far as it has been shown."""
+        self._failed = self._interrupted = False
+
+    async def hold(self, message: str | None) -> int:
+        """Talk until the input ends, and return the exit status."""
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # asyncio's own would not interrupt `input`.
+        live = await self._live_run()
+        self._client.retry_seconds = RETRY_SECONDS
+        if message is None and self._keyboard.live:
+            await self._talk(live)
+            return 0
+        self._screen.note(f"Session {self._session}")
+        if message is not None:
+            await self._turn(message)
+        while message is None and not self._interrupted and (text := self._keyboard.read("")) is not None:
+            if text.strip():
+                await self._turn(text)
+        return INTERRUPTED if self._interrupted else FAILED if self._failed else UNFINISHED if self._unfinished else 0
+
+    async def _talk(self, live: RunView | None) -> None:
+        self._screen.note(f"Session {self._session}. Ctrl-C cancels a run, and Ctrl-D leaves.")
+        self._unfinished = [live] if live else []
+        text: str | None = ""
+        while text is not None:
+            try:
+                await (self._turn(text) if text.strip() else self._catch_up())
+            except ClientError as error:
+                if error.code in _FATAL:
+                    raise
+                self._screen.note(error.message, terminal.RED)
+            except KeyboardInterrupt:
+                self._screen.note("")
+            text = self._next_message()
+        self._screen.note(f"To go on: roost chat --session {shlex.quote(self._session)}")
+
+    def _next_message(self) -> str | None:
+        while True:
+            try:
+                return self._keyboard.read("> ")
+            except KeyboardInterrupt:
+                self._screen.note("  (Ctrl-D leaves.)")
+
+    async def _turn(self, text: str) -> None:
+        if self._unfinished and (live := await self._live_run()) != self._unfinished[0]:
+            await self._catch_up(ask=False)  # Somebody has answered elsewhere.
+        run = await self._watch(self._client.stream(self._session, text, agent=self._agent, user=self._user))
+        if run is None:
+            return
+        if run.status is Status.QUEUED:
+            self._screen.note("This message is queued behind a run that waits for a decision.")
+            if not self._unfinished and (live := await self._live_run()) and live.id != run.id:
+                self._unfinished.append(live)
+        self._unfinished.append(run)
+        await self._catch_up()
+
+    async def _catch_up(self, *, ask: bool = True) -> None:
+        """Show the unfinished runs in their order, until one waits on a decision that gets no answer."""
+        asked: set[str] = set()
+        while self._unfinished:
+            run: RunView | None = self._unfinished[0]
+            if run and run.status not in ENDINGS:
+                run = await self._watch(self._client.follow(self._session, run.id, after=run.version), run.id)
+            if run is None:
+                return
+            self._unfinished[0] = run
+            if ask and (fresh := [decision for decision in run.decisions if decision.id not in asked]):
+                asked.add(fresh[0].id)
+                await self._put(run, fresh[0].id)
+            elif run.status in ENDINGS:
+                self._failed |= self._unfinished.pop(0).status is not Status.COMPLETED
+            else:
+                for decision in run.decisions if ask else ():
+                    self._screen.note(questions.how_to_answer(decision), "")
+                return
+
+    async def _put(self, run: RunView, decision_id: str) -> None:
+        decision = next(decision for decision in run.decisions if decision.id == decision_id)
+        try:
+            await questions.put(self._client, self._keyboard, decision, self._user)
+        except KeyboardInterrupt:
+            self._interrupted = True
+            self._screen.note("")
+            await self._cancel(run.id)
+
+    async def _watch(self, updates: AsyncGenerator[Update, None], run: str | None = None) -> RunView | None:
+        """Show a stream. Ctrl-C cancels its run; a second one stops watching, and gives None."""
+        loop = asyncio.get_running_loop()
+        known: asyncio.Future[str] = loop.create_future()
+        cancelling: list[asyncio.Task[None]] = []
+        if run:
+            known.set_result(run)
+
+        async def show() -> RunView | None:
+            async with aclosing(updates):
+                async for update in updates:
+                    if isinstance(update, EventView) and update.run and not known.done():
+                        known.set_result(root_of(update.run))
+                    self._screen.show(update)
+            return update if isinstance(update, RunView) else None
+
+        async def cancel() -> None:
+            await self._cancel(await known)
+
+        def interrupt() -> None:
+            self._interrupted = True
+            if cancelling:
+                showing.cancel()
+            else:
+                self._screen.note(" Cancelling. Ctrl-C again stops waiting.")
+                cancelling.append(asyncio.create_task(cancel()))
+
+        showing = asyncio.create_task(show())
+        loop.add_signal_handler(signal.SIGINT, interrupt)
+        try:
+            await asyncio.wait([showing])
+            if cancelling and known.done() and not showing.cancelled():
+                await asyncio.wait(cancelling)  # The run may have stopped at a decision first.
+        finally:
+            loop.remove_signal_handler(signal.SIGINT)
+            for task in cancelling:
+                task.cancel()
+            self._screen.end_line()
+        if showing.cancelled():
+            self._screen.note(" The run may still be going on.")
+            return None
+        return showing.result()
+
+    async def _cancel(self, run: str) -> None:
+        try:
+            live = (await self._client.session(self._session)).run
+            if live == run:
+                await self._client.cancel(self._session)
+            elif live and (await self._client.run(self._session, run)).status is Status.QUEUED:
+                self._screen.note("This message is queued behind another run, which is left alone.")
+        except ClientError as error:
+            if error.code != "no_live_run":
+                self._screen.note(error.message, terminal.RED)
+
+    async def _live_run(self) -> RunView | None:
+        try:
+            run = (await self._client.session(self._session)).run
+        except ClientError as error:
+            if error.code != "session_not_found":
+                raise
+            return None
+        return await self._client.run(self._session, run) if run else None

@@ -1,0 +1,43 @@
+"""Lines from a person, or from a pipe that stands in for one."""
+
+import io
+import sys
+from contextlib import suppress
+
+from roost_cli.remote import terminal
+
+
+class Keyboard:
+    def __init__(self) -> None:
+        self.live = sys.stdin.isatty()
+        self._unread: list[str] = []
+        self._edits = self.live and sys.stdout.isatty()
+        if isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(errors="replace")
+        if self._edits:
+            with suppress(ImportError):
+                import readline  # noqa: F401 (importing it gives `input` its line editing and history)
+
+    def read(self, prompt: str) -> str | None:
+        """None at the end of the input. It blocks the event loop, which has nothing to do meanwhile."""
+        if self._unread:
+            return self._unread.pop()
+        if self.live and not self._edits:
+            terminal.write(sys.stderr, prompt)
+        try:
+            return input(prompt if self._edits else "").removeprefix("\ufeff").removesuffix("\r")
+        except EOFError:
+            if self.live:
+                terminal.note("")
+            return None
+
+    def ask(self, question: str) -> str | None:
+        """An answer. What was typed before the question was shown cannot be one."""
+        if self.live:
+            import termios
+
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        return self.read(question)
+
+    def unread(self, text: str) -> None:
+        self._unread.append(text)

@@ -1,0 +1,66 @@
+"""Putting an approval or a doubt to the person in the chat."""
+
+from roost.client import Client, ClientError
+from roost.kernel.events import Answer
+from roost.kernel.report import DecisionView
+from roost_cli.remote import terminal
+from roost_cli.remote.chat.keyboard import Keyboard
+
+_ANSWERS: dict[str, tuple[Answer, Answer]] = {
+    "approval": ("approve", "deny"),
+    "in_doubt": ("happened", "did_not_happen"),
+}
+_QUESTIONS = {"approval": "Approve?", "in_doubt": "Did it happen?"}
+
+
+async def put(client: Client, keyboard: Keyboard, decision: DecisionView, user: str | None) -> None:
+    """Ask, and send the answer. With none, or with a key that may not give one, the decision stays open."""
+    _describe(decision)
+    while answer := _answer(keyboard, decision):
+        who = user
+        if answer == "approve" and decision.second_person:
+            who = (keyboard.read("Name of the second person who approves: ") or "").strip()
+            if not who:
+                return
+        try:
+            done = await client.decide(decision, answer, who)
+        except ClientError as error:
+            terminal.note(error.message, terminal.RED)
+            if not keyboard.live or error.code not in ("second_person_required", "invalid_request"):
+                return
+        else:
+            terminal.note(f"  {done.status.replace('_', ' ').capitalize()}{f' by {who}' if who else ''}.")
+            return
+
+
+def how_to_answer(decision: DecisionView) -> str:
+    yes, no = _ANSWERS[decision.kind]
+    who = " --user NAME" if decision.second_person else ""
+    return f"Still open. To answer: roost decide {decision.id} {yes}{who} (or {no})"
+
+
+def _describe(decision: DecisionView) -> None:
+    """Nothing is shortened here: the answer covers all of it."""
+    if decision.kind == "in_doubt":
+        title = "In doubt: this call may or may not have taken effect"
+    else:
+        title = "Approval needed, from a second person" if decision.second_person else "Approval needed"
+    terminal.note(title, f"{terminal.BOLD};{terminal.YELLOW}")
+    terminal.note(f"  {decision.tool} {terminal.as_json(decision.arguments)}", terminal.BOLD)
+    details = decision.details if isinstance(decision.details, dict) else {"details": decision.details}
+    for name, value in [*details.items(), ("expires", decision.expires_at)]:
+        if value is not None:
+            terminal.note(f"  {name}: {value if isinstance(value, str) else terminal.as_json(value)}", "")
+
+
+def _answer(keyboard: Keyboard, decision: DecisionView) -> Answer | None:
+    yes, no = _ANSWERS[decision.kind]
+    while typed := keyboard.ask(f"{_QUESTIONS[decision.kind]} [y]es, [n]o, or Enter for later: "):
+        if (word := typed.strip().lower()) in ("y", "yes", yes):
+            return yes
+        if word in ("n", "no", no):
+            return no
+        if not keyboard.live:
+            keyboard.unread(typed)  # It is the pipe's next message.
+            break
+    return None

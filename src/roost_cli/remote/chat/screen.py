@@ -1,0 +1,73 @@
+"""A run as it happens: the agent's words on standard output, and what it does on standard error."""
+
+import sys
+
+from roost.client import Delta, Reset
+from roost.kernel import events as e
+from roost.kernel.lifecycle import ENDINGS, Status
+from roost.kernel.report import EventView, RunView
+from roost.kernel.values import NULL
+from roost_cli.remote import terminal
+from roost_cli.remote.timeline import body_of, text_of
+
+_RESULT_CHARS = 100
+
+
+class Screen:
+    def __init__(self) -> None:
+        self._said = ""
+        self._in_line = False
+        self._tools: dict[str, str] = {}
+
+    def show(self, update: Delta | Reset | EventView | RunView) -> None:
+        match update:
+            case Delta():
+                terminal.write(sys.stdout, terminal.prose(update.text))
+                self._said, self._in_line = self._said + update.text, not update.text.endswith("\n")
+            case Reset():
+                self.note("That reply broke off, and does not count.", terminal.YELLOW)
+            case EventView():
+                self._event(update)
+            case RunView():
+                self._end(update)
+
+    def note(self, text: str, style: str = terminal.DIM) -> None:
+        self.end_line()
+        terminal.note(text, style)
+
+    def end_line(self) -> None:
+        if self._in_line:
+            self._in_line = False
+            terminal.say("")
+
+    def _event(self, event: EventView) -> None:
+        indent = "  " * (1 + (event.run or "").count("."))
+        match body := body_of(event):
+            case e.ModelRequested():
+                self._said = ""
+            case e.ModelReplied() | e.ToolsRequested():
+                self.end_line()
+                for index, call in enumerate(body.calls):
+                    self._tools[f"{event.seq}.{index}"] = call.name
+                    self.note(f"{indent}-> {terminal.brief(f'{call.name} {call.arguments}')}")
+            case e.ToolFinished():
+                result = "" if body.result == NULL else f": {terminal.brief(text_of(body.result), _RESULT_CHARS)}"
+                self.note(f"{indent}<- {self._tools.pop(body.call, 'the call')} {body.outcome}{result}")
+            case e.ModelFailed() if body.then != "stop":
+                self.note(f"{indent}The model call failed ({body.reason.code}). Trying again.")
+            case e.ContextCompacted():
+                self.note(f"{indent}The earlier conversation was summarised.")
+            case e.DecisionClosed(status="did_not_happen"):
+                self.note(f"{indent}That takes effect once the call's time-out has passed.")
+
+    def _end(self, run: RunView) -> None:
+        if run.status is Status.COMPLETED and (not self._said or isinstance(run.output, str)):
+            output = run.output if isinstance(run.output, str) else terminal.as_json(run.output)
+            if output != self._said:  # A loop may finish with something other than the model's last words.
+                self.end_line()
+                self.show(Delta(output))
+        self.end_line()
+        if run.status in ENDINGS and run.status is not Status.COMPLETED:
+            self.note(run.reason.message if run.reason else f"The run ended {run.status}.", terminal.RED)
+            for effect in run.effects:
+                self.note(f"  {effect.tool} {terminal.as_json(effect.arguments)}: {effect.status}", terminal.YELLOW)

@@ -1,0 +1,64 @@
+"""`roost decisions` and `roost decide`."""
+
+import json
+from typing import Annotated, Any, Literal
+
+import typer
+
+from roost_cli.remote.connection import AsJson, with_client
+
+
+def decisions(
+    status: Annotated[str, typer.Option(help="Such as approved, denied or expired; or all.")] = "open",
+    as_json: AsJson = False,
+) -> None:
+    """List the approvals and doubts that wait for a person."""
+    from roost.client import Client
+    from roost.kernel.report import DecisionView
+    from roost_cli.remote import terminal
+
+    def cells(one: DecisionView) -> list[object]:
+        kind = f"{one.kind} (second person)" if one.second_person else one.kind
+        state = f"{one.status} by {one.answered_by}" if one.answered_by else one.status
+        details = "" if one.details is None else f"  {terminal.as_json(one.details)}"
+        return [one.id, kind, state, one.session, one.user, f"{one.tool} {terminal.as_json(one.arguments)}{details}"]
+
+    async def show(client: Client) -> None:
+        wanted: Any = status  # The router says which there are.
+        found, heads = client.decisions(wanted), ["DECISION", "KIND", "STATUS", "SESSION", "ASKED BY", "CALL, DETAILS"]
+        empty = "No decisions." if status == "all" else f"No decisions are {status}."
+        await (terminal.write_array(found) if as_json else terminal.write_table(found, heads, cells, empty))
+
+    with_client(show)
+
+
+def decide(
+    decision: Annotated[str, typer.Argument(metavar="DECISION", help="As `roost decisions` shows it.")],
+    answer: Annotated[
+        Literal["approve", "deny", "happened", "did_not_happen"],
+        typer.Argument(metavar="ANSWER", help="approve or deny; for a doubt, happened or did_not_happen."),
+    ],
+    user: Annotated[str | None, typer.Option(help="Who answers. A second person must give it.")] = None,
+    note: Annotated[str | None, typer.Option(help="Why, for the record.")] = None,
+    scope: Annotated[
+        Literal["call", "run", "session"] | None, typer.Option(help="How far an approval reaches, if its rule allows.")
+    ] = None,
+    result: Annotated[str | None, typer.Option(help="With happened: the call's result, as JSON or text.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer an approval or a doubt. Its run goes on."""
+    from roost_cli.remote import terminal
+
+    if result is not None and answer != "happened":
+        raise typer.BadParameter("--result goes only with the answer `happened`.")
+    given = None if result is None else _value(result)
+    done = with_client(lambda client: client.decide(decision, answer, user, note=note, scope=scope, result=given))
+    call = f"{done.tool} {terminal.as_json(done.arguments)}"
+    terminal.say(terminal.as_json(done) if as_json else f"{done.status.replace('_', ' ').capitalize()}: {call}")
+
+
+def _value(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -1,0 +1,90 @@
+"""A session's record for the audit commands: read from a router or a file, and written out."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from msgspec import Raw
+
+from roost.audit.export import read_chain
+from roost.audit.lines import as_utf8, split_lines
+from roost.audit.prompt import rebuild
+from roost.audit.verdict import Expected
+from roost.errors import RoostError
+from roost.kernel.chain import Event, timestamp
+from roost.kernel.report import EventView
+from roost_cli.remote import terminal
+from roost_cli.remote.connection import with_client
+from roost_cli.remote.timeline import Timeline
+
+if TYPE_CHECKING:
+    from roost.client import Client
+
+T = TypeVar("T")
+
+_PIECE_BYTES = 2**16
+
+
+def with_chain(
+    session: str | None, file: str | None, act: Callable[[AsyncIterator[Event], Expected | None], Awaitable[T]]
+) -> T:
+    """Give `act` the chain, checked link by link as it is read, and what its server says that it ends with."""
+
+    async def from_file() -> T:
+        return await act(read_chain(split_lines(as_utf8(_pieces(file or "")), unended=True)), None)
+
+    async def from_router(client: "Client") -> T:
+        row = await client.session(session or "")
+        async with aclosing(client.export(row.id)) as lines:
+            return await act(read_chain(lines), Expected(row.id, row.version, bytes.fromhex(row.head)))
+
+    return with_client(from_router) if file is None else asyncio.run(from_file())
+
+
+async def viewed(chain: AsyncIterable[Event]) -> AsyncIterator[EventView]:
+    async for event in chain:
+        yield EventView(
+            event.seq, event.kind, event.run or None, timestamp(event.at_ms), Raw(event.data), event.hash.hex()
+        )
+
+
+async def write_events(events: AsyncIterable[EventView], as_json: bool) -> None:
+    if as_json:
+        await terminal.write_array(events)
+        return
+    timeline = Timeline()
+    async for event in events:
+        timeline.show(event)
+
+
+async def follow(client: "Client", session: str, as_json: bool) -> None:
+    from roost.client.client import RETRY_SECONDS
+
+    await client.session(session)
+    client.retry_seconds, timeline = RETRY_SECONDS, Timeline()
+    async for event in client.events(session, follow=True):
+        if as_json:
+            terminal.say(terminal.as_json(event))
+        else:
+            timeline.show(event)
+
+
+async def write_prompt(chain: AsyncIterable[Event], seq: int) -> None:
+    async def body() -> AsyncIterator[bytes]:
+        yield await rebuild(chain, seq)
+
+    await terminal.write_exactly(body())
+    terminal.note(f"These bytes have the SHA-256 that event {seq} recorded.")
+
+
+async def _pieces(file: str) -> AsyncIterator[bytes]:
+    try:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
+            while piece := source.read(_PIECE_BYTES):
+                yield piece
+                await asyncio.sleep(0)  # Ctrl-C takes effect only where the task gives way.
+    except OSError as error:
+        raise RoostError("unreadable_file", f"Cannot read {file!r}: {error.strerror}.") from None

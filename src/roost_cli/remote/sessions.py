@@ -1,0 +1,48 @@
+"""`roost sessions`."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from roost_cli.remote.connection import AsJson, with_client
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+def _moment(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter("Give a date or a time, such as 2030-01-31 or 2030-01-31T09:00:00Z.") from None
+
+
+@app.callback(invoke_without_command=True)
+def sessions(
+    context: typer.Context,
+    user: Annotated[str | None, typer.Option(help="Only this user's sessions.")] = None,
+    updated_after: Annotated[
+        datetime | None, typer.Option(parser=_moment, metavar="TIME", help="A date or a time; UTC if it has no zone.")
+    ] = None,
+    updated_before: Annotated[datetime | None, typer.Option(parser=_moment, metavar="TIME", help="Likewise.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the sessions."""
+    if context.invoked_subcommand:
+        if user is not None or updated_after or updated_before or as_json:
+            raise typer.BadParameter(f"Put the options after `{context.invoked_subcommand}`.")
+        return
+    from roost.client import Client
+    from roost.client.views import SessionView
+    from roost_cli.remote import terminal
+
+    def cells(session: SessionView) -> list[object]:
+        state = "in doubt" if session.in_doubt else "busy" if session.run else "idle"
+        return [session.id, session.agent, session.user, state, session.version, session.updated_at]
+
+    async def show(client: Client) -> None:
+        found = client.sessions(user=user, updated_after=updated_after, updated_before=updated_before)
+        heads = ["SESSION", "AGENT", "USER", "STATE", "EVENTS", "UPDATED"]
+        await (terminal.write_array(found) if as_json else terminal.write_table(found, heads, cells, "No sessions."))
+
+    with_client(show)

@@ -1,0 +1,111 @@
+"""Events as lines that a person reads. Long texts and results are shortened; arguments never are."""
+
+import msgspec
+from msgspec import Raw
+
+from roost.kernel import events as e
+from roost.kernel.chain import root_of
+from roost.kernel.report import EventView
+from roost.kernel.values import NULL
+from roost_cli.remote import terminal
+from roost_cli.remote.terminal import brief
+
+_STYLES = {
+    e.MessageAccepted.kind: terminal.BOLD,
+    e.DecisionOpened.kind: terminal.YELLOW,
+    e.DecisionClosed.kind: terminal.YELLOW,
+    e.ModelFailed.kind: terminal.RED,
+    e.ToolUnknown.kind: terminal.RED,
+    e.ModelRequested.kind: terminal.DIM,
+}
+
+
+def body_of(event: EventView) -> e.Body | None:
+    """None for an event that this release does not know."""
+    try:
+        return msgspec.json.decode(terminal.as_json(event.data), type=e.BODIES[event.kind])
+    except (KeyError, ValueError):
+        return None
+
+
+def text_of(value: Raw) -> str:
+    return bytes(value).decode()
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self._heading = ("", "")
+
+    def show(self, event: EventView) -> None:
+        day, run = event.at[:10], root_of(event.run or "") or self._heading[1]
+        if (day, run) != self._heading:
+            self._heading = day, run
+            terminal.say(f"-- {day} UTC{f', run {run}' if run else ''}", terminal.DIM)
+        body, depth = body_of(event), (event.run or "").count(".")
+        summary = brief(terminal.as_json(event.data)) if body is None else _summary(event.seq, body)
+        text = f"{event.seq:>5}  {event.at[11:23]}  {event.kind:<21}  {'| ' * depth}{summary}"
+        terminal.say(text.rstrip(" "), _STYLES.get(event.kind, ""))
+
+
+def _summary(seq: int, body: e.Body) -> str:
+    match body:
+        case e.SessionCreated():
+            return _parts(f"agent {body.agent}", f"tenant {body.tenant}", body.user and f"user {body.user}")
+        case e.AgentConfigured():
+            return _parts(body.agent, f"revision {body.revision[:12]}", *(model.id for model in body.models))
+        case e.MessageAccepted():
+            return _parts(_quoted(body.content), body.steer and "steering", body.key_id and f"key {body.key_id}")
+        case e.RunStarted():
+            return f"on {body.worker}"
+        case e.RunResumed():
+            return f"on {body.worker}, after {body.after}"
+        case e.SubRunStarted():
+            return f"{body.agent}: {_quoted(body.task)}"
+        case e.RunFinished() | e.RunStopping():
+            return _parts(body.status, body.reason and f"{body.reason.code}: {body.reason.message}")
+        case e.ModelRequested():
+            again = body.attempt > 1 and f"attempt {body.attempt}"
+            return _parts(body.model, f"{body.size:,} bytes", again, body.compact_keep and "to compact")
+        case e.ModelReplied():
+            return _parts(body.text and _quoted(body.text), *_calls(seq, body.calls), _spent(body))
+        case e.ModelFailed():
+            return f"{body.reason.code}: {brief(body.reason.message)} Then: {body.then}"
+        case e.ContextCompacted():
+            return _parts(_quoted(body.summary), f"{body.keep} kept", _spent(body))
+        case e.ToolsRequested():
+            return _parts(*_calls(seq, body.calls))
+        case e.ToolStarted():
+            call = f"[{body.call}] {body.tool} {text_of(body.arguments)}"
+            return _parts(call, body.effect, body.attempt > 1 and f"attempt {body.attempt}")
+        case e.ToolUnknown():
+            return _parts(f"[{body.call}] {body.error}", body.doubt and "in doubt")
+        case e.ToolFinished() | e.LateResultRecorded():
+            return _parts(f"[{body.call}] {body.outcome}", body.result != NULL and brief(text_of(body.result)))
+        case e.DoubtSettled():
+            return f"[{body.call}] {body.outcome}, by {body.by}"
+        case e.DecisionOpened():
+            call = f"[{body.call}] {body.tool} {text_of(body.arguments)}"
+            return _parts(call, f"{body.decision} {body.id}", body.second_person and "needs a second person")
+        case e.DecisionClosed():
+            verdict = f"{body.id} {body.status}{f' by {body.user}' if body.user else ''}"
+            wider = body.scope != "call" and f"for the {body.scope}"
+            return _parts(verdict, body.key_id and f"key {body.key_id}", wider, body.note and _quoted(body.note))
+    fields = terminal.as_json(body)
+    return "" if fields == "{}" else brief(fields)
+
+
+def _parts(*parts: object) -> str:
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _quoted(text: str) -> str:
+    return brief(terminal.as_json(text))
+
+
+def _calls(seq: int, calls: tuple[e.ToolCall, ...]) -> list[str]:
+    return [f"calls [{seq}.{index}] {brief(call.name)}" for index, call in enumerate(calls)]
+
+
+def _spent(end: e.ModelReplied | e.ContextCompacted) -> str:
+    tokens = f"{'about ' if end.usage.estimated else ''}{end.usage.input_tokens:,} + {end.usage.output_tokens:,} tokens"
+    return _parts(tokens, end.cost_usd is not None and f"${end.cost_usd:.6f}")
