@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -47,7 +48,7 @@ class Agent:
         if not isinstance(self.name, str) or not _AGENT_NAME.fullmatch(self.name):
             raise self._mistake("needs a name of up to 64 ASCII letters, digits, `_`, `-` and `.`")
         object.__setattr__(self, "model", providers(self.model))
-        if not isinstance(self.instructions, str) and not _takes_one_argument(self.instructions):
+        if not isinstance(self.instructions, str) and not takes(self.instructions, 1):
             raise self._mistake("needs instructions= as text, or as a function of `ctx` that returns text")
         if not isinstance(self.budget, Budget):
             raise self._mistake("needs budget= as a Budget, such as Budget(steps=20)")
@@ -68,7 +69,7 @@ class Agent:
                 yield from ((agent, depth + 1) for agent, depth in tool.family())
 
     def _check_loop(self) -> None:
-        own = not inspect.isclass(self.loop) and _takes_one_argument(getattr(self.loop, "next", None))
+        own = not inspect.isclass(self.loop) and takes(getattr(self.loop, "next", None), 1)
         if not (self.loop in NAMED if isinstance(self.loop, str) else own):
             names = ", ".join(map(repr, NAMED))
             raise self._mistake(f"has loop={self.loop!r}. Give one of {names}, or an object with `next(self, record)`")
@@ -80,7 +81,7 @@ class Agent:
             raise self._mistake("needs tools= as a list")
         object.__setattr__(self, "tools", tuple(self.tools))
         for tool in self.tools:
-            if not isinstance(tool, Agent | Program | Tool | Toolset):
+            if inspect.isclass(tool) or not isinstance(tool, Agent | Program | Tool | Toolset):
                 name = getattr(tool, "__name__", type(tool).__name__)
                 raise self._mistake(
                     f'has {name!r} in its tools. Put `@tool(effect="...")` on a function to make it one'
@@ -109,10 +110,8 @@ class App:
         for agent in family:
             if named.setdefault(agent.name, agent) is not agent or agents.count(agent) > 1:
                 raise AppError("invalid_app", f"Two agents are named {agent.name!r}. Rename or remove one.")
-        if lifespan is not None and not callable(lifespan):
-            raise AppError(
-                "invalid_app", "lifespan= takes a function that yields the deps. Pass it without calling it."
-            )
+        if lifespan is not None:
+            _check_lifespan(lifespan)
         self.agents = agents
         self.lifespan = lifespan
 
@@ -132,11 +131,19 @@ def check_unique(agent: str, names: Sequence[str]) -> None:
             raise AppError("duplicate_tool", f"Agent {agent!r} has two tools named {name!r}. Rename or remove one.")
 
 
-def _takes_one_argument(function: object) -> bool:
+def _check_lifespan(lifespan: object) -> None:
+    # What a decorated lifespan returns is callable too, since it can serve as a decorator.
+    if not callable(lifespan) or isinstance(lifespan, AbstractAsyncContextManager | AbstractContextManager):
+        raise AppError("invalid_app", "lifespan= takes a function that yields the deps. Pass it without calling it.")
+    if not takes(lifespan, 0) and not takes(lifespan, 1):
+        raise AppError("invalid_app", "lifespan= needs a function that takes no arguments, or the app alone.")
+
+
+def takes(function: object, arguments: int) -> bool:
     if not callable(function):
         return False
     try:
-        inspect.signature(function).bind(None)
-    except TypeError:
+        inspect.signature(function).bind(*[None] * arguments)
+    except (TypeError, ValueError):
         return False
     return True

@@ -3,6 +3,7 @@
 import importlib
 import sys
 from hashlib import sha256
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -26,13 +27,20 @@ def _from_file(path: Path) -> ModuleType:
     path = path.resolve()
     # Last, so that a file beside the app that is named like a library, such as redis.py, does not replace it.
     sys.path.append(str(path.parent))
-    taken = not path.stem.isidentifier() or path.stem in sys.modules or path.stem in sys.stdlib_module_names
-    module = ModuleType("roost_app" if taken else path.stem)
+    module = ModuleType(path.stem if _may_take_its_name(path) else "roost_app")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     # Not through the import system, whose bytecode cache misses an edit of the same size within the same second.
     exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), module.__dict__)
     return module
+
+
+def _may_take_its_name(path: Path) -> bool:
+    """Only if importing that name would find this very file, and not a library that is yet to be imported."""
+    if not path.stem.isidentifier() or path.stem in sys.modules:
+        return False
+    found = find_spec(path.stem)
+    return found is None or (found.origin is not None and Path(found.origin).resolve() == path)
 
 
 def _from_module(name: str) -> ModuleType:

@@ -16,7 +16,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from roost.app.agent import Agent, App, GivenModel, check_unique, providers
+from roost.app.agent import Agent, App, GivenModel, check_unique, providers, takes
 from roost.app.delegation import Delegation
 from roost.app.output import Output
 from roost.errors import AppError, BrokenInvariant
@@ -152,12 +152,7 @@ async def _enter(stack: AsyncExitStack, app: App, lifespan: Callable[..., Any]) 
         lifespan = asynccontextmanager(lifespan)
     elif inspect.isgeneratorfunction(lifespan):
         lifespan = contextmanager(lifespan)
-    try:
-        inspect.signature(lifespan).bind()
-        arguments = []
-    except TypeError:
-        arguments = [app]
-    opened = lifespan(*arguments)
+    opened = lifespan() if takes(lifespan, 0) else lifespan(app)
     if isinstance(opened, AbstractAsyncContextManager):
         return await stack.enter_async_context(opened)
     if isinstance(opened, AbstractContextManager):

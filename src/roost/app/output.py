@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from msgspec import Raw
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from roost.errors import AppError, ToolError
 from roost.kernel.values import excerpt, raw
@@ -19,7 +19,7 @@ class Output:
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(output_type)
             self.schema = raw(without(self._adapter.json_schema(), "title"))
-        except PydanticUserError as error:
+        except Exception as error:
             raise AppError(
                 "invalid_agent",
                 f"Agent {agent!r} has output_type={output_type!r}, which has no JSON schema. "

@@ -1,0 +1,89 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from roost.app.loading import load_app
+from roost.errors import AppError
+
+AGENT = 'from roost import Agent, App\ndesk = Agent("desk", "openai:gpt-5-mini")\n'
+APP = f"{AGENT}app = App(desk)\n"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for name in ("shop", "shop.main", "shop_tools", "ledger", "roost_app"):
+        sys.modules.pop(name, None)
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(text.encode())
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "target"),
+    [
+        ("shop.py", APP, "shop.py"),
+        ("shop.py", APP, "shop.py:app"),
+        ("shop.py", APP, "shop"),
+        ("shop.py", "\ufeff" + APP.replace("\n", "\r\n"), "./shop.py"),
+        ("shop.py", f"{AGENT}served = App(desk)\n", "shop.py"),
+        ("my app/my-shop.py", APP, "my app/my-shop.py"),
+        ("shop/main.py", APP, "shop.main:app"),
+    ],
+)
+def test_an_app_is_found_however_it_is_named(file, text, target):
+    write(file, text)
+    assert load_app(target)[0].agents[0].name == "desk"
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "fix"),
+    [
+        (APP, "shpo.py", "no Python file 'shpo.py'"),
+        (APP, "./", "no Python file"),
+        (APP, "shpo", "no module 'shpo'"),
+        (APP, "", "no module ''"),
+        (APP, "shop.py:other", "one of: app"),
+        (AGENT, "shop.py", "app = App(desk)"),
+        (f"{AGENT}one, two = App(desk), App(desk)\n", "shop.py", "one of: one, two"),
+    ],
+)
+def test_an_app_that_is_not_there_is_explained(text, target, fix):
+    write("shop.py", text)
+    with pytest.raises(AppError) as refused:
+        load_app(target)
+    assert fix in str(refused.value)
+
+
+@pytest.mark.parametrize("target", ["shop.py", "shop"])
+def test_an_import_that_fails_inside_the_app_is_not_taken_for_a_missing_app(target):
+    write("shop.py", "import no_such_library\n")
+    with pytest.raises(ModuleNotFoundError, match="no_such_library"):
+        load_app(target)
+
+
+def test_an_app_imports_the_files_beside_it_and_they_import_it():
+    write("src/shop_tools.py", "import shop\n")
+    write("src/shop.py", f"{APP}import shop_tools\nassert shop_tools.shop.app is app\n")
+    assert load_app("src/shop.py")[0] is sys.modules["shop_tools"].shop.app
+
+
+def test_a_file_named_like_a_library_does_not_replace_it_even_before_its_first_import(tmp_path):
+    write("site/ledger.py", "VERSION = 1\n")
+    sys.path.append(str(tmp_path / "site"))
+    write("ledger.py", f"from ledger import VERSION\n{APP}")
+    load_app("ledger.py")
+    assert sys.modules["ledger"].VERSION == 1
+
+
+def test_an_edit_of_the_same_size_is_seen_and_changes_the_digest():
+    write("shop.py", APP)
+    _, before = load_app("shop.py")
+    write("shop.py", APP.replace('"desk"', '"till"'))
+    app, after = load_app("shop.py")
+    assert (app.agents[0].name, before == after) == ("till", False)
