@@ -2,6 +2,7 @@
 
 import pytest
 
+from roost import ToolError, tool
 from roost.testing import call
 
 
@@ -81,3 +82,25 @@ async def test_a_denied_call_is_not_asked_again_by_a_plan_made_for_another_reaso
     async with shop.open("replan", *plans, "Half.") as runtime:
         run = await runtime.decide((await runtime.run("Go")).decisions[0], "deny")
     assert (run.output, [effect.status for effect in run.effects]) == ("Half.", ["denied"])
+
+
+async def test_a_rules_refusal_is_a_denial_too(shop):
+    def never(ctx):
+        raise ToolError("Not on a Sunday.")
+
+    @tool(effect="at_most_once", approval=never)
+    async def close() -> None:
+        """Close the account."""
+
+    shop.tools.append(close)
+    await shop.run("replan", shop.plan(("close", {})), "Not today.")
+    assert shop.notes == ["plan", "steps: s1", "solve"]
+
+
+async def test_a_replan_goes_on_from_a_lost_result_without_repeating_the_effect(shop):
+    plans = [shop.plan(("pay", {"to": "x"}), ("lookup", {"key": key})) for key in ("nothing", "${s1.receipt}")]
+    shop.data["found"] = "yes"
+    async with shop.open("replan", *plans, "Done.") as runtime:
+        runtime.lose_result("pay")
+        run = await runtime.decide((await runtime.run("Go")).decisions[0], "happened", result={"receipt": "found"})
+    assert (run.output, shop.calls) == ("Done.", [("pay", "x"), ("lookup", "nothing"), ("lookup", "found")])

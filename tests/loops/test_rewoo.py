@@ -132,6 +132,12 @@ async def test_calls_beside_a_plan_or_an_answer_are_not_made(shop, loop):
 
 
 @both
+async def test_calls_in_place_of_a_plan_or_an_answer_are_not_made_and_the_model_is_asked_again(shop, loop):
+    run = await shop.run(loop, call("pay", to="x"), shop.plan(), call("pay", to="x"), "Hello!")
+    assert (run.output, shop.calls, shop.notes) == ("Hello!", [], ["plan", "invalid_plan", "solve", "no_answer"])
+
+
+@both
 async def test_an_answer_that_does_not_fit_the_output_type_is_asked_for_again_without_a_new_plan(shop, loop):
     @dataclass
     class Total:

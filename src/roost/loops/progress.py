@@ -9,7 +9,7 @@ from roost.kernel.loop import Call, Result
 from roost.kernel.values import excerpt
 from roost.loops.plan import Step
 from roost.loops.references import EXACT, MissingField, field, path_of, resolved, written
-from roost.loops.repeats import comparable, is_denial, repeated
+from roost.loops.repeats import comparable, repeated
 
 _SHOWN_CHARS = 300
 
@@ -75,7 +75,7 @@ class Progress:
             self._open[step.id], self.calls[step.id] = step, call
 
     def _ended(self, step: Step, result: Result, when: str = "") -> None:
-        if is_denial(result):
+        if result.denied:
             self._drop(step, f"denied{when}. Do not try it again, in this way or another")
         elif not result.ok:
             self._drop(step, "failed", "failed_step")

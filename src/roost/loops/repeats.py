@@ -11,15 +11,11 @@ from roost.kernel.loop import Call, Result
 from roost.loops.references import EXACT, written
 
 
-def is_denial(result: Result) -> bool:
-    return not result.ok and str(result.value).startswith("This call was not made: ")
-
-
 def repeated(call: Call, earlier: Iterable[Result], tools: Mapping[str, ToolSchema]) -> Result | None:
     """The earlier result that stands for this call. A read, or a failure in which nothing happened, may be retried."""
     tool = tools.get(call.tool)
     for result in earlier:
-        final = is_denial(result) or (result.ok and tool is not None and tool.effect is not Effect.READ)
+        final = result.denied or (result.ok and tool is not None and tool.effect is not Effect.READ)
         if final and tool and result.call.tool == call.tool and _meaning(result.call, tool) == _meaning(call, tool):
             return result
     return None
