@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
 from roost.cluster.messages import ELSEWHERE, Dispatch, Elsewhere
@@ -49,20 +49,21 @@ async def answer(worker: Worker, dispatch: Dispatch) -> Answer:
     if (watch := taken.watch) is None:
         return Answer(204)
     run = watch.report.run
-    if dispatch.reply == "stream":
-        return Answer(200, _stream(runner, watch, dispatch, cursor), run, taken.cached)
     try:
-        await _wait(watch, dispatch)
+        if dispatch.reply == "stream":
+            frames, first = _frames(runner, watch, dispatch, cursor), b""
+            # An empty stream would have the router ask again and again, where `parked` has it wait for a change.
+            if not watch.parked or (first := await anext(frames, b"")):
+                return Answer(200, _stream(first, frames), run, taken.cached)
+        else:
+            await _wait(runner, watch, dispatch)
     except StoreUnavailable:
         return elsewhere(Elsewhere("moved", run=run))
-    finally:
-        runner.unwatch(watch)
     if not watch.report.found:
         return refusal(404, "run_not_found", "The session has no such run.")
-    waited = dispatch.reply == "settled"
-    if waited and watch.report.settled:
+    if dispatch.reply != "now" and watch.report.settled:
         return Answer(200, encode(watch.report.view()), run, taken.cached)
-    if not waited or isinstance(dispatch.order, Cancel) or _is_held_up(watch, dispatch):
+    if dispatch.reply == "now" or isinstance(dispatch.order, Cancel) or _is_held_up(watch, dispatch):
         return Answer(202, encode(watch.report.view()), run, taken.cached)
     return elsewhere(Elsewhere("parked" if watch.parked else "moved", run=run))
 
@@ -87,19 +88,31 @@ def _has_answer(watch: Watch, dispatch: Dispatch) -> bool:
     return watch.report.settled or _is_held_up(watch, dispatch)
 
 
-async def _wait(watch: Watch, dispatch: Dispatch) -> None:
-    await watch.update()
-    if dispatch.reply == "now":
-        return
-    with suppress(TimeoutError):
-        async with asyncio.timeout(CANCEL_WAIT_SECONDS if isinstance(dispatch.order, Cancel) else None):
-            while watch.report.found and not (watch.closed or _has_answer(watch, dispatch)):
-                await watch.news()
-                await watch.update()
+async def _wait(runner: Runner, watch: Watch, dispatch: Dispatch) -> None:
+    try:
+        await watch.update()
+        if dispatch.reply == "now":
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CANCEL_WAIT_SECONDS if isinstance(dispatch.order, Cancel) else None):
+                while watch.report.found and not (watch.closed or _has_answer(watch, dispatch)):
+                    await watch.news()
+                    await watch.update()
+    finally:
+        runner.unwatch(watch)
 
 
-async def _stream(runner: Runner, watch: Watch, dispatch: Dispatch, cursor: Cursor) -> AsyncGenerator[bytes, None]:
+async def _stream(first: bytes, rest: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
     """It ends with a `run` frame, or else the router follows the run elsewhere from the last frame's id."""
+    with suppress(StoreUnavailable):
+        async with aclosing(rest):
+            if first:
+                yield first
+            async for frames in rest:
+                yield frames
+
+
+async def _frames(runner: Runner, watch: Watch, dispatch: Dispatch, cursor: Cursor) -> AsyncGenerator[bytes, None]:
     narrator, loop = Narrator(watch.report.run, cursor, audit=dispatch.audit), asyncio.get_running_loop()
     watch.wants_text, due = True, False
     timer: asyncio.TimerHandle
@@ -131,8 +144,6 @@ async def _stream(runner: Runner, watch: Watch, dispatch: Dispatch, cursor: Curs
             if over:
                 return
             await watch.news()
-    except StoreUnavailable:
-        return
     finally:
         timer.cancel()
         runner.unwatch(watch)

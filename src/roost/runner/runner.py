@@ -150,7 +150,7 @@ class Runner:
             self._inbox.popleft()
             if not self.owned:
                 # From here the chain can move on elsewhere, so even with more orders in line no watch may stay.
-                self._writer.disown()
+                self._writer.clear_suspicion()
                 is_due = self.wake_ms is not None and self.wake_ms <= self._host.now_ms()
                 self._close_watches(parked=not (self.faulted or is_due))
             elif not self._inbox and not self._work.running and self._timer is None:

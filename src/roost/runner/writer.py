@@ -80,7 +80,7 @@ class Writer:
         if self.owned or self._work.running:
             self.owned = False
             self._lost()
-        self._clear_suspicion()
+        self.clear_suspicion()
 
     async def _try(self, happening: i.Input, named: str, *, prove: bool) -> tuple[Verdict, Step | None]:
         host, before = self._host, self.state
@@ -117,7 +117,7 @@ class Writer:
         elif verdict is Verdict.COMMITTED:
             observer.committed(self._key, before, result, time.perf_counter() - began)
             if commit.progress:
-                self._clear_suspicion()
+                self.clear_suspicion()
         return verdict, ours
 
     def _adopt(self, result: Step, agent: OpenAgent, *, ours: bool) -> None:
@@ -184,7 +184,7 @@ class Writer:
             raise Draining
         taken = await self._sessions.take(self._key, host.lease, refused)
         if taken and taken.owner and taken.owner != host.lease:
-            self._clear_suspicion()
+            self.clear_suspicion()
             raise Owned(taken.owner)
         return taken
 
@@ -207,6 +207,6 @@ class Writer:
                 return
             await self._sessions.forget_result(self._key, late)
 
-    def _clear_suspicion(self) -> None:
+    def clear_suspicion(self) -> None:
         if self._host.suspect == self._key:
             self._host.suspect = None
