@@ -1,0 +1,234 @@
+"""Reads one chain as an auditor would, with none of the kernel's logic, and holds each event to the promises."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from roost.kernel import events as e
+from roost.kernel.budget import Budget
+from tests.simulation.app import BUDGET, GUARDED, UNGUARDED_REF
+from tests.simulation.clock import Violation
+
+
+def require(holds, promise):
+    if not holds:
+        raise Violation(promise)
+
+
+@dataclass
+class Run:
+    budget: Budget
+    started: bool = False
+    waiting: bool = False
+    stopping: bool = False
+    ended: bool = False
+    unread: int = 0
+    steps: int = 0
+    tokens: int = 0
+    cost_usd: float = 0.0
+    tool_calls: set = field(default_factory=set)
+    active_ms: int = 0
+    since_ms: int | None = None
+
+
+@dataclass
+class Call:
+    id: str
+    run: str
+    tool: str
+    starts: list = field(default_factory=list)
+    may_have_run: int = 0
+    grant: str = ""
+    """The decision that lets it run."""
+    outcome: e.Outcome | None = None
+    finished: bool = False
+    reported: bool = False
+    """Whether the tool's own result is in the chain."""
+    in_doubt: bool = False
+
+    @property
+    def is_effect(self):
+        return any(start.effect is not e.Effect.READ for start in self.starts)
+
+
+class Audit:
+    def __init__(self, chain, approved, tally):
+        self.chain = chain
+        self.runs, self.calls, self.decisions = {}, {}, {}
+        self.messages = defaultdict(list)
+        self._approved, self._tally = approved, tally
+        self._requests, self._live = {}, None
+        for event, body in zip(chain.events, chain.bodies, strict=True):
+            if (live := self._live) and live.since_ms is not None:
+                live.active_ms += 0 if isinstance(body, e.RunResumed) else event.at_ms - live.since_ms
+                live.since_ms = event.at_ms
+            if read := getattr(self, "_" + event.kind.replace(".", "_"), None):
+                read(event, body)
+
+    def _message_accepted(self, event, body):
+        self.messages[body.content].append(event.run)
+        if body.steer:
+            require(self.runs[event.run] is self._live, "steering joined a run that is not live")
+            self._live.unread += 1
+            self._tally["run: steered"] += 1
+        else:
+            self.runs[event.run] = Run(body.budget.lower(BUDGET) if body.budget else BUDGET)
+
+    def _messages_read(self, event, body):
+        self._live.unread = 0
+
+    def _run_started(self, event, body):
+        first = next(run for run in self.runs.values() if not run.started)
+        require(self._live is None and first is self.runs[event.run], f"{event.run} started out of its turn")
+        self._live, first.started, first.since_ms = first, True, event.at_ms
+
+    def _subrun_started(self, event, body):
+        self._spend_call(body.call)
+        self._tally["run: a sub-agent"] += 1
+
+    def _run_waiting(self, event, body):
+        self._live.waiting, self._live.since_ms = True, None
+
+    def _run_handed_over(self, event, body):
+        self._live.since_ms = None
+
+    def _run_resumed(self, event, body):
+        self._live.waiting, self._live.since_ms = False, event.at_ms
+        self._tally[f"run: resumed after {body.after}"] += 1
+
+    def _run_stopping(self, event, body):
+        self._live.stopping = True
+
+    def _run_finished(self, event, body):
+        calls = [call for call in self.calls.values() if call.run == event.run]
+        require(all(call.finished for call in calls), f"{event.run} ended with a call that has no result")
+        require(not self._requests, f"{event.run} ended with a model call in flight")
+        if "." not in event.run:
+            require(not self._live.unread, f"{event.run} ended with steering unread")
+            self._live.ended, self._live = True, None
+            self._tally[f"run: {body.status}" + (f", {body.reason.code}" if body.reason else "")] += 1
+
+    def _model_requested(self, event, body):
+        self._requests[event.seq] = body
+        self._may_work()
+        self._spend(1, body.tokens, body.cost_usd)
+
+    def _model_replied(self, event, body):
+        self._settle(body)
+        self._tools_requested(event, body)
+
+    def _model_failed(self, event, body):
+        request = self._requests.pop(body.cause)
+        if body.released:
+            self._spend(-1, -request.tokens, -request.cost_usd)
+        self._tally[f"model: failed, then {body.then}"] += 1
+
+    def _context_compacted(self, event, body):
+        self._settle(body)
+        self._tally["model: compacted"] += 1
+
+    def _tools_requested(self, event, body):
+        for index, call in enumerate(body.calls):
+            self.calls[f"{event.seq}.{index}"] = Call(f"{event.seq}.{index}", event.run, call.name)
+        if isinstance(body, e.ToolsRequested):
+            self._tally[f"tool: asked for by a {'program' if body.parent else 'loop'}"] += 1
+
+    def _tool_cleared(self, event, body):
+        self.calls[body.call].grant = body.grant
+        self._tally["decision: a wider grant is used"] += bool(body.grant)
+
+    def _tool_started(self, event, body):
+        call = self.calls[body.call]
+        self._spend_call(call.id)
+        require(not call.finished and not call.in_doubt, f"call {call.id} started after it had ended")
+        call.starts.append(body)
+        call.may_have_run += 1
+        if any(start.effect is e.Effect.AT_MOST_ONCE for start in call.starts):
+            require(call.may_have_run == 1, f"the at_most_once call {call.id} was started again")
+        for other in self.calls.values():
+            same = other.in_doubt and (other.tool, other.starts[-1].arguments) == (body.tool, body.arguments)
+            require(not same or len(call.starts) > 1, f"call {call.id} repeats {other.id}, which is in doubt")
+        if body.tool in GUARDED and json.loads(bytes(body.arguments))["ref"] != UNGUARDED_REF:
+            self._check_grant(call, body)
+        self._tally["tool: another attempt"] += call.may_have_run > 1
+
+    def _tool_withdrawn(self, event, body):
+        self.calls[body.call].may_have_run -= 1
+        self._tally["tool: withdrawn"] += 1
+
+    def _tool_unknown(self, event, body):
+        self.calls[body.call].in_doubt = body.doubt
+        self._tally["tool: an effect's result is lost"] += body.error == "crash" and self.calls[body.call].is_effect
+        self._tally[f"tool: unknown after {body.error}"] += body.error in ("crash", "timeout", "changed_tool")
+
+    def _tool_repeated(self, event, body):
+        self._tally["doubt: its call is repeated"] += 1
+
+    def _tool_late_result(self, event, body):
+        self.calls[body.call].reported = True
+        self._tally["tool: a late result, for the record"] += 1
+
+    def _tool_finished(self, event, body):
+        call = self.calls[body.call]
+        require(not call.finished, f"call {call.id} has two results")
+        call.finished, call.outcome = True, body.outcome
+        call.reported |= b'"ref"' in bytes(body.result)
+        self._tally[f"tool: {body.outcome}"] += 1
+        self._tally["tool: answered by its business key"] += body.outcome is e.Outcome.DONE and bool(body.tool)
+
+    def _doubt_settled(self, event, body):
+        call = self.calls[body.call]
+        require(call.in_doubt, f"call {call.id} was settled, and was not in doubt")
+        if body.outcome is not e.Outcome.DONE and body.by != "late_result":
+            require(event.at_ms >= call.starts[-1].timeout_at_ms, f"call {call.id} was ruled out before its time-out")
+        call.in_doubt, call.outcome = False, body.outcome
+        call.reported |= body.by == "late_result"
+        self._tally[f"doubt: {body.outcome}, by {body.by}"] += 1
+
+    def _decision_opened(self, event, body):
+        self.decisions[body.id] = body, None
+        self._tally["decision: asked by a sub-agent"] += "." in event.run
+
+    def _decision_closed(self, event, body):
+        opened, closed = self.decisions[body.id]
+        require(closed is None, f"decision {body.id} was closed twice")
+        self.decisions[body.id] = opened, body
+        if body.status == "approved":
+            require(body.id in self._approved and body.user != opened.user, "no second person gave this approval")
+            require(event.at_ms < (opened.expires_at_ms or event.at_ms + 1), "an approval came after its expiry")
+            self.calls[opened.call].grant = body.id
+        self._tally[f"decision: {body.status}"] += 1
+
+    def _check_grant(self, call, started):
+        require(call.grant, f"call {call.id} of {call.tool} started with no grant")
+        opened, closed = self.decisions[call.grant]
+        if opened.call == call.id:
+            reaches = opened.arguments == started.arguments
+        else:
+            reaches = (closed.scope == "run" and opened.run == call.run) or (
+                closed.scope == "session" and "." not in opened.run + call.run
+            )
+        same_tool = (opened.tool, opened.fingerprint) == (started.tool, started.fingerprint)
+        require(closed.status == "approved" and reaches and same_tool, f"call {call.id} ran on another's grant")
+
+    def _may_work(self):
+        run = self._live
+        require(not run.stopping and run.since_ms is not None, "work began in a run that was stopping or at rest")
+        require(run.active_ms < run.budget.seconds * 1000, "work began after the budget of seconds was spent")
+
+    def _spend_call(self, call):
+        self._may_work()
+        self._live.tool_calls.add(call)
+        require(len(self._live.tool_calls) <= self._live.budget.tool_calls, "the budget of tool calls was passed")
+
+    def _settle(self, end):
+        request = self._requests.pop(end.cause)
+        self._spend(
+            0, end.usage.input_tokens + end.usage.output_tokens - request.tokens, end.cost_usd - request.cost_usd
+        )
+
+    def _spend(self, steps, tokens, cost_usd):
+        run, budget = self._live, self._live.budget
+        run.steps, run.tokens, run.cost_usd = run.steps + steps, run.tokens + tokens, run.cost_usd + cost_usd
+        within = run.steps <= budget.steps and run.tokens <= budget.tokens and run.cost_usd <= budget.cost_usd + 1e-9
+        require(within, f"a budget was passed: {run}")

@@ -1,0 +1,80 @@
+"""The system that the tools act on. Its ledger is the truth about effects, and Roost never sees it."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+
+from roost import ToolError
+
+TIMEOUT_SECONDS = 1.0
+REFUSED = 0
+"""The bank turns down every call with this `ref`."""
+
+
+class Trouble(Exception):
+    """A failure that the simulation causes on purpose, inside the app's code."""
+
+
+class Bank:
+    def __init__(self, world, database):
+        self.world, self._database = world, database
+        self.ledger = Counter()
+        """How often each idempotency key has taken effect."""
+        self.under_way = Counter()
+        self.returned = []
+        """The worker and the key of each effect that came back with a result."""
+        self.excused = set()
+        """Keys that met one of the two gaps that no runtime can close: a process that is frozen between the
+        lease check and its call, and a person who says `did_not_happen` before the call has had its time."""
+        self.poisoned = world.chance(0.03)
+
+    async def serve(self, node, ctx, tool, effect, ref):
+        world, key, began = self.world, ctx.idempotency_key, self.world.loop.now
+        self._database.spend((key, tool), f"a call of {tool}")
+        world.require(effect == "read" or node.lease.held(), "a worker began an effect without its lease")
+        world.note(f"tool: {effect}", f"{node} {tool} {key}")
+        if self.poisoned and tool == "look_up" and ref == 1:
+            await node.die("fault: a tool kills its worker")
+        await node.hazard("in a tool, before its effect", 4)
+        if world.loop.now > began:
+            self.excused.add(key)
+        if ref == REFUSED:
+            raise ToolError("There is no such account.")
+        fate = "works"
+        if world.strikes("tool"):
+            fate = world.dice.choice(("raises first", "raises after", "hangs first", "hangs after", "overstays"))
+            world.note(f"fault: a tool {fate}")
+        if not fate.endswith("first"):
+            # Once it is sent, a request lands whatever becomes of its sender.
+            seconds = world.between(0.005, TIMEOUT_SECONDS * 0.9)
+            if effect != "read":
+                self.under_way[key] += 1
+                world.later(seconds, self._apply, key, effect)
+            await node.hazard("in a tool, during its effect", 4)
+            await asyncio.sleep(seconds)
+            await node.hazard("in a tool, after its effect", 4)
+        if fate.startswith("raises"):
+            raise Trouble
+        if fate.startswith("hangs"):
+            await asyncio.Future()
+        if fate == "overstays":
+            with suppress(asyncio.CancelledError):
+                await asyncio.Future()
+            await asyncio.sleep(world.between(0, 4))
+        if effect != "read":
+            self.returned.append((node, key))
+        return {"ref": ref, "receipt": key[:8]}
+
+    async def reconcile(self, node, ctx):
+        await node.hazard("in reconcile", 4)
+        await asyncio.sleep(self.world.between(0.005, 0.5))
+        if self.world.strikes("tool"):
+            raise Trouble
+        if not self.ledger[ctx.idempotency_key]:
+            raise ToolError("The bank has no record of it.")
+        return {"receipt": ctx.idempotency_key[:8]}
+
+    def _apply(self, key, effect):
+        self.under_way[key] -= 1
+        self.ledger[key] = 1 if effect == "idempotent" and self.ledger[key] < 2 else self.ledger[key] + 1
+        self.world.say("the bank applies", key)

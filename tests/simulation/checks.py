@@ -1,0 +1,204 @@
+"""What must hold once a seed has healed. The chains are judged against what the world outside Roost saw."""
+
+import json
+from collections import Counter, defaultdict
+
+from msgspec.structs import replace
+
+from roost.kernel import events as e
+from roost.kernel.chain import first_break, first_seq_of
+from roost.kernel.fold import apply
+from roost.kernel.inputs import Decide, Send
+from roost.kernel.report import Report
+from roost.kernel.state import Session
+from roost.kernel.values import encode
+from roost.runner.loading import load
+from tests.simulation.audit import Audit, require
+from tests.simulation.clock import at_once
+from tests.simulation.people import TENANTS, USER
+
+
+def check(scenario):
+    audits = [Audit(chain, scenario.people.approved, scenario.world.tally) for chain in scenario.database.chains]
+    _check_effects(scenario, audits)
+    for audit in audits:
+        _check_states(scenario, audit.chain)
+        _check_nothing_is_left(scenario, audit)
+    _check_nothing_is_lost_needlessly(scenario, audits)
+    _check_decisions_table(scenario, audits)
+    _check_messages(scenario, audits)
+    for errand in scenario.router.errands:
+        _check_answer(errand, audits)
+
+
+def _check_states(scenario, chain):
+    require(first_break(chain.events) is None, "a chain does not verify")
+    state, held = Session(), scenario.fleet.witness.states
+    for event, body in zip(chain.events, chain.bodies, strict=True):
+        apply(state, event, body)
+        if event.hash in held and (state.live is None or event.seq % 8 == 0):
+            require(_plain(held[event.hash]) == _plain(state), f"a worker's state is not the fold at {event.seq}")
+    if not chain.deleted:
+        sessions, row = scenario.database.store.sessions, scenario.database.row(chain.key)
+        require((row.run, row.in_doubt) == (state.next_run, bool(state.doubts)), "a row disagrees with its chain")
+        require(_plain(at_once(load(sessions, row, None))) == _plain(state), "a cold load is not the fold")
+        scenario.world.tally["check: a cold load through a snapshot"] += bool(at_once(sessions.snapshot(chain.key)))
+
+
+def _plain(state):
+    """A state without what only caches: shared lists, encoded messages, and a batch that is over."""
+
+    def window(of):
+        items = [(m.seq, m.role, m.text, m.calls, m.call_id, m.failed, m.source) for m in of.messages]
+        return replace(of, items=items, batch=0, calls=())
+
+    live = state.live and replace(
+        state.live, runs=[replace(run, window=run.window and window(run.window)) for run in state.live.runs]
+    )
+    return replace(state, window=window(state.window), live=live)
+
+
+def _check_nothing_is_left(scenario, audit):
+    unfinished = [run for run in audit.runs.values() if not run.ended]
+    open_decisions = [opened for opened, closed in audit.decisions.values() if closed is None]
+    if audit.chain.deleted or scenario.people.diligent:
+        require(not unfinished and not open_decisions, "a run or a decision was never brought to its end")
+    if unfinished:
+        require(unfinished[0].waiting and open_decisions, "a run has neither ended nor waits on a decision")
+        scenario.world.tally["run: left waiting"] += 1
+    for call in audit.calls.values():
+        asked = any(opened.call == call.id for opened in open_decisions)
+        require(asked or not call.in_doubt, f"nobody is asked about the doubt over call {call.id}")
+
+
+def _check_effects(scenario, audits):
+    bank, by_key = scenario.bank, defaultdict(list)
+    for audit in audits:
+        for call in audit.calls.values():
+            if call.tool == "remember":
+                kept = sum(key in scenario.database.remembered for key in {start.key for start in call.starts})
+                require((call.outcome is e.Outcome.DONE) <= kept <= 1, f"a memory was kept {kept} times")
+                scenario.world.tally["tool: remembered"] += kept
+            elif call.starts and call.is_effect:
+                keys = {start.key for start in call.starts}
+                applied = sum(bank.ledger[key] for key in keys)
+                require(applied <= 1 or keys & bank.excused, f"a call of {call.tool} took effect {applied} times")
+                require(len(keys) == 1, f"the attempts at one call of {call.tool} had different keys")
+                by_key[call.starts[0].key].append((audit.chain.key.tenant, call))
+    require(all(key in by_key for key in +bank.ledger), "the ledger has an effect that no chain has")
+    for key, calls in by_key.items():
+        done = sum(call.outcome is e.Outcome.DONE and not call.in_doubt for _, call in calls)
+        doubted = sum(call.in_doubt for _, call in calls)
+        (tenant, first), applied = calls[0], bank.ledger[key]
+        require(done + doubted <= 1, f"two calls of {first.tool} both hold one business key")
+        if first.starts[-1].effect is not e.Effect.READ:
+            require(applied >= done, f"call {first.id} of {first.tool} is recorded as done, and never took effect")
+        if applied > done + doubted:
+            require(key in bank.excused, f"call {first.id} of {first.tool} took effect, and the chain denies it")
+            scenario.world.tally["gap: an effect came after it was ruled out"] += 1
+        if (name := first.starts[0].business_key) is not None:
+            claim = at_once(scenario.database.store.sessions.claim(tenant, first.tool, name))
+            expected = "done" if done else "running" if doubted else None
+            require((claim and claim.status) == expected, f"business key {name} is {claim}, and should be {expected}")
+
+
+def _check_nothing_is_lost_needlessly(scenario, audits):
+    tally = scenario.world.tally
+    kept = {
+        start.key
+        for audit in audits
+        for call in audit.calls.values()
+        for start in call.starts
+        if call.reported or audit.chain.deleted
+    }
+    for node, key in scenario.bank.returned:
+        require(node.dead or key in kept, f"worker {node} lived, and the result of {key} is not in the chain")
+    if tally["worker: takes a session over"]:
+        # An outage alone is no cause. A worker that drains in one may have to leave before it ends.
+        causes = ("crash", "freeze", "kills its worker", "cut off from", "store call")
+        drained = tally["fault: drain"] and tally["fault: the store is down"]
+        faults = (what for what in +tally if what.startswith("fault:"))
+        require(drained or any(cause in what for what in faults for cause in causes), "a takeover had no cause")
+    else:
+        require(not tally["tool: an effect's result is lost"], "an effect's result was lost, with no takeover")
+
+
+def _check_decisions_table(scenario, audits):
+    pages = (at_once(scenario.database.store.decisions.page(tenant, None, "", 10_000)) for tenant in TENANTS)
+    table = {row.opened.id: (row.opened, row.closed) for page in pages for row in page}
+    chains = {id: pair for audit in audits if not audit.chain.deleted for id, pair in audit.decisions.items()}
+    require(table == chains, "the table of decisions disagrees with the chains")
+
+
+def _check_messages(scenario, audits):
+    by_message = defaultdict(list)
+    for errand in scenario.router.errands:
+        if isinstance(errand.order, Send):
+            by_message[errand.key, errand.order.content].append(errand)
+    for (key, content), errands in by_message.items():
+        # Deleting a session forgets its idempotency keys, so a message has one run in each life of the session.
+        lives = [audit.messages[content] for audit in audits if audit.chain.key == key]
+        require(all(len(runs) <= 1 for runs in lives), f"{content!r} was accepted twice")
+        runs = [run for life in lives for run in life]
+        require(all(errand.run in runs for errand in errands if errand.run), f"{content!r} was accepted, and lost")
+        if len(lives) == 1 and not any(errand.run or errand.unsure for errand in errands):
+            require(not runs, f"{content!r} was refused, and ran")
+        if len(lives) == 1 and not next(audit for audit in audits if audit.chain.key == key).chain.deleted:
+            altered = [errand for errand in errands if errand.order.body_hash != errands[0].order.body_hash]
+            require(all(errand.error == "idempotency_conflict" for errand in altered), "a key served two bodies")
+
+
+def _check_answer(errand, audits):
+    audits = [audit for audit in audits if audit.chain.key == errand.key]
+    deleted = any(audit.chain.deleted for audit in audits)
+    if isinstance(errand.order, Decide):
+        _check_decide(errand, audits, deleted)
+    elif errand.error in ("run_not_found", "session_deleted"):
+        require(deleted, f"a client was told {errand.error}")
+    if errand.view is None:
+        return
+    run, version = errand.view["id"], errand.view["version"]
+    chains = [audit.chain for audit in audits if run in audit.runs]
+    heads = [chain for chain in chains if chain.events[version - 1 : version] and _head(chain, version, errand.view)]
+    require(heads, f"a client was given a head of {run} that is not in its chain")
+    events = heads[0].events[first_seq_of(run) - 1 : version]
+    report = Report(errand.key.session, errand.view["agent"], run)
+    for event in events:
+        report.add(event)
+    require(json.loads(encode(report.view())) == errand.view, f"a client's view of {run} is not the chain's")
+    if errand.frames:
+        _check_stream(errand.frames, run, [event for event in events if event.run.partition(".")[0] == run])
+
+
+def _head(chain, version, view):
+    return chain.events[version - 1].hash.hex() == view["head"]
+
+
+def _check_decide(errand, audits, deleted):
+    order = errand.order
+    closed = next(audit.decisions[order.decision][1] for audit in audits if order.decision in audit.decisions)
+    if errand.error is None:
+        require(closed and closed.answer == order.answer, "an answer was acknowledged, and is not in the chain")
+    elif errand.error == "decision_closed":
+        require(closed and closed.answer != order.answer, "an answer was refused, and nothing contradicts it")
+    elif errand.error == "second_person_required":
+        require(order.user == USER, "a second person was turned away")
+    else:
+        require(deleted, f"an answer to a decision got {errand.error}")
+
+
+def _check_stream(frames, run, events):
+    told, text, aloud, counts = [], "", False, Counter(name for name, _ in frames)
+    for name, data in frames[:-1]:
+        value = json.loads(data)
+        if name in ("delta", "reset"):
+            text = text + value["text"] if name == "delta" else ""
+            continue
+        told.append(value["seq"])
+        if value["run"] == run and name.startswith("model."):
+            expected = value["data"].get("text", "") if name == "model.replied" and aloud else ""
+            require(text == expected, f"a stream's text is {text!r} at event {value['seq']}, and not {expected!r}")
+            text, aloud = "", name == "model.requested" and not value["data"].get("quiet")
+    require(
+        counts["run"] == 1 and told == [event.seq for event in events], f"the stream of {run} has a gap or a repeat"
+    )

@@ -1,0 +1,122 @@
+"""Those who use the cluster: clients that send, repeat, cancel and delete, and staff who answer decisions."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from roost.cluster.messages import Follow
+from roost.kernel.budget import Limits
+from roost.kernel.inputs import Cancel, Decide, Send
+from roost.kernel.values import raw
+from roost.store.interface import SessionKey
+from tests.simulation.clock import at_once
+from tests.simulation.router import Errand
+
+USER = "alice"
+KEYS = (SessionKey("north", "one"), SessionKey("north", "two"), SessionKey("south", "one"))
+TENANTS = ("north", "south")
+
+_LIMITS = (
+    Limits(steps=2),
+    Limits(tokens=5000),
+    Limits(tokens=3700),
+    Limits(cost_usd=0.005),
+    Limits(seconds=0.7),
+    Limits(tool_calls=2),
+)
+
+
+class People:
+    def __init__(self, world, database, bank, router):
+        self.world, self._database, self._bank, self._router = world, database, bank, router
+        self.keys = KEYS[: world.dice.choice((1, 2, 2, 3))]
+        self.diligent = world.chance(0.85)
+        """Whether every decision is answered in the end."""
+        self.approved = set()
+        self._seen = set()
+        self._tasks = []
+
+    @property
+    def busy(self):
+        return not all(task.done() for task in self._tasks)
+
+    def act(self):
+        """One thing that some client does."""
+        dice = self.world.dice
+        key, what = dice.choice(self.keys), dice.random()
+        if what < 0.8:
+            self._start(self._send(key, f"Message {len(self._tasks)}."))
+        elif what < 0.9:
+            row = self._database.row(key)
+            self._start(self._router.deliver(Errand(key, Cancel("key", row and row.run))))
+        else:
+            self._database.delete(key)
+
+    def look_at_decisions(self):
+        for tenant in TENANTS:
+            for row in at_once(self._database.store.decisions.page(tenant, "open", "", 100)):
+                if row.opened.id not in self._seen:
+                    self._seen.add(row.opened.id)
+                    if self.diligent or self.world.chance(0.5):
+                        for _ in range(2 if self.world.chance(0.2) else 1):
+                            self._start(self._decide(row.key, row.opened))
+
+    def _start(self, coroutine):
+        self._tasks.append(asyncio.create_task(coroutine))
+
+    async def _send(self, key, content):
+        world, dice = self.world, self.world.dice
+        reply = dice.choice(("now", "settled", "stream", "stream"))
+        send = Send(
+            content,
+            idempotency_key=content,
+            body_hash="0" * 32,
+            user=USER,
+            metadata=raw({"mood": dice.randrange(2)}),
+            budget=dice.choice(_LIMITS) if world.chance(0.2) else None,
+            if_busy=dice.choice(("queue", "queue", "queue", "steer", "steer", "interrupt", "reject")),
+            stream=reply != "settled",
+        )
+        world.note(f"message: {send.if_busy}", f"{key.session} {content} {reply}")
+        if world.chance(0.2):
+            world.note("fault: a duplicate request")
+            self._start(self._repeat(key, send))
+        errand = await self._router.deliver(Errand(key, send, reply))
+        if errand.run and reply == "now":
+            await asyncio.sleep(world.between(0, 2))
+            await self._router.deliver(Errand(key, Follow(errand.run), dice.choice(("settled", "stream")), errand.run))
+        if errand.run and world.chance(0.05):
+            await self._repeat(key, replace(send, body_hash="1" * 32))
+
+    async def _repeat(self, key, send):
+        await asyncio.sleep(self.world.dice.choice((0, 0.01, 1, 3)))
+        await self._router.deliver(Errand(key, send))
+
+    async def _decide(self, key, opened):
+        world, dice = self.world, self.world.dice
+        await asyncio.sleep(world.between(0, 4))
+        if opened.decision == "in_doubt":
+            order = Decide(opened.id, await self._find_out(key, opened), "carol")
+        elif world.chance(0.25):
+            order = Decide(opened.id, "deny", "bob")
+        else:
+            if world.chance(0.1):
+                await self._router.deliver(Errand(key, Decide(opened.id, "approve", USER), "now"))
+            self.approved.add(opened.id)
+            order = Decide(opened.id, "approve", "bob", scope=dice.choice(("call", *opened.scopes)))
+        await self._router.deliver(Errand(key, order, "now"))
+
+    async def _find_out(self, key, opened):
+        """The truth, from the bank's ledger. Most people wait until the call has had its time."""
+        world, bank = self.world, self._bank
+        chain = next(chain for chain in self._database.chains if chain.key == key and opened in chain.bodies)
+        started = [body for body in chain.bodies if body.kind == "tool.started" and body.call == opened.call][-1]
+        if world.chance(0.7):
+            await asyncio.sleep(max(0, started.timeout_at_ms - world.now_ms()) / 1000)
+        while bank.under_way[started.key]:
+            await asyncio.sleep(0.2)
+        if bank.ledger[started.key] or started.key in self._database.remembered:
+            return "happened"
+        if world.now_ms() < started.timeout_at_ms and self._database.announced[started.key, started.tool]:
+            bank.excused.add(started.key)
+        return "did_not_happen"

@@ -1,0 +1,51 @@
+"""Bugs that the simulation must catch. Each is patched in for the length of a `with` block."""
+
+from unittest import mock
+
+from msgspec.structs import replace
+
+from roost.kernel import acting
+from roost.kernel.inputs import RunTool
+from roost.runner.work import Work
+from roost.runner.writer import Writer
+from roost.store.twin import MemorySessions
+
+
+def no_version_check():
+    """The store still checks the owner, and takes a commit whatever version and head it was made from."""
+    judge = MemorySessions._judge
+
+    def blind(self, commit):
+        if (session := self._sessions.get(commit.key)) and commit.version:
+            commit = replace(commit, version=session.row.version, head=session.row.head)
+        return judge(self, commit)
+
+    return mock.patch.object(MemorySessions, "_judge", blind)
+
+
+def acting_before_the_commit():
+    """A step's tool calls begin while its commit is still on its way."""
+    write = Writer._write
+
+    async def hasty(self, commit, before, step):
+        early = [command for command in step.commands if isinstance(command, RunTool)]
+        step.commands[:] = [command for command in step.commands if command not in early]
+        Work.start(self._work, early, self._agent(step.state.agent), step.state)
+        return await write(self, commit, before, step)
+
+    return mock.patch.object(Writer, "_write", hasty)
+
+
+def a_new_key_on_retry():
+    """Each further attempt at a call gets a key of its own, which the chain duly records."""
+    run_function = acting._run_function
+
+    def forgetful(draft, run, call, tool, arguments):
+        if call.unknowns:
+            call.key = draft.new_id(32)
+        run_function(draft, run, call, tool, arguments)
+
+    return mock.patch.object(acting, "_run_function", forgetful)
+
+
+BUGS = {bug.__name__: bug for bug in (no_version_check, acting_before_the_commit, a_new_key_on_retry)}
