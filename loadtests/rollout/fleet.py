@@ -57,7 +57,10 @@ class Fleet:
         return str(self.kubectl.get("pod/k6")["status"]["phase"])
 
     def _await_pods(self) -> None:
-        wait_until("every pod is ready", lambda: all([_is_ready(pod) for pod in self.kubectl.get("pods")["items"]]))
+        wait_until("every pod is ready", lambda: not self._unready_pods())
+
+    def _unready_pods(self) -> list[dict[str, Any]]:
+        return [pod for pod in self.kubectl.get("pods")["items"] if not _is_ready(pod)]
 
     def _services_answer(self) -> bool:
         try:
