@@ -41,7 +41,8 @@ async def chaos(folder, faults, seed):
         redis = stack.enter_context(Redis(folder / "redis"))
         outside = await stack.enter_async_context(Outside(lambda: random.uniform(0.05, 0.8)))
         cluster = await stack.enter_async_context(Cluster(postgres.url, folder, redis_url=redis.url, env=outside.env))
-        (await cluster.command("migrate")).check_returncode()
+        migration = await cluster.command("migrate")
+        assert migration.returncode == 0, migration.stderr
         fleet = Fleet(cluster, postgres, redis, random)
         plan, load = fleet.plan(faults), Load(fleet, outside.ledger, random)
         await fleet.start()
@@ -63,14 +64,20 @@ async def chaos(folder, faults, seed):
 
 async def _torment(fleet, load, plan, random):
     callers, healings = [asyncio.create_task(load.converse()) for _ in range(CALLERS)], []
+
+    def has_failed():
+        return any(task.done() and task.exception() for task in callers + healings)
+
     try:
         for number, kind in enumerate(plan, 1):
             await asyncio.sleep(random.uniform(0, 2 * PACE_SECONDS))
-            await eventually(lambda kind=kind: fleet.can(kind), seconds=120)
+            await eventually(lambda kind=kind: fleet.can(kind) or has_failed(), seconds=120, every=0.1)
+            if has_failed():
+                break
             healings.append(asyncio.create_task(fleet.inject(kind)))
             target, clock = fleet.faults[-1].target, time.strftime("%T")
             print(f"{clock} {number}/{len(plan)} {kind}: {target}, {len(load.turns)} messages", file=sys.stderr)
-        await asyncio.wait(healings)
+        await asyncio.gather(*healings, return_exceptions=True)
         load.stopping = True
         await asyncio.wait(callers, timeout=SETTLE_SECONDS)
     finally:
@@ -95,7 +102,7 @@ def main():
         summary, wrong = asyncio.run(chaos(folder, options.faults, options.seed))
     print(summary, *wrong, sep="\n")
     verdict = f"{len(wrong)} things are wrong" if wrong else "Nothing was lost, doubled or stuck"
-    print(f"{verdict} after {options.faults} faults in {time.monotonic() - began:.0f} s, with seed {options.seed}.")
+    print(f"{verdict}. It took {time.monotonic() - began:.0f} s, with seed {options.seed}.")
     if wrong:
         sys.exit(1)
     shutil.rmtree(folder)

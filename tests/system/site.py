@@ -67,8 +67,8 @@ class Site:
         await router.ready()
         return router
 
-    async def worker(self, *flags):
-        worker = await self.cluster.worker(APP, *flags, wait=False)
+    async def worker(self, *flags, env=None):
+        worker = await self.cluster.worker(APP, *flags, env=env, wait=False)
         await worker.ready()
         return worker
 

@@ -32,7 +32,8 @@ async def shared(tmp_path_factory):
             Site.open(network.url, folder, redis_url=redis.url, env=SHORT_LEASE) as site,
         ):
             site.postgres, site.redis, site.network = postgres, redis, network
-            (await site.cluster.command("migrate")).check_returncode()
+            migration = await site.cluster.command("migrate")
+            assert migration.returncode == 0, migration.stderr
             yield site
 
 
@@ -129,6 +130,50 @@ async def test_a_commit_whose_reply_is_dropped_counts_once(site, kind):
     assert (len(site.ledger[session]), site.outside.model_calls[session]) == (1, 2)
     chain = await verified_chain(site.client, session)
     assert [len(data_of(chain, once)) for once in ("message.accepted", "tool.finished", "run.finished")] == [1] * 3
+
+
+async def test_a_worker_cut_off_from_postgres_loses_its_sessions_and_no_result(site):
+    async with Proxy(site.postgres.url) as network:
+        isolated = await site.worker(env={"ROOST_DATABASE_URL": network.url})
+        await site.ring_is(*site.workers)
+        (paying,) = await site.sessions_on(isolated, 1)
+        site.outside.hold(paying)
+        payment = site.begin(paying, "pay")
+        await site.outside.booked(paying)
+
+        network.go_silent()
+        site.outside.let_go()
+        payment = await payment
+        assert payment["effects"][0]["status"] == "in_doubt"
+        await network.heal()
+
+        assert (await site.ended(payment))["output"] == f"receipt 1 for {paying}"
+        assert await isolated.stop() == 0
+    assert [entry.pid for entry in site.ledger[paying]] == [isolated.pid]
+
+
+async def test_a_503_whose_commit_was_in_flight_carries_the_key_that_makes_a_retry_safe(site):
+    (session,) = names(1)
+    await site.begin(session, "say")
+    dropped = site.network.drop_reply_to(b"message.accepted")
+    sending = asyncio.create_task(site.client.send(session, f"pay {session}"))
+    await dropped.wait()
+    await site.network.refuse()
+    refused = await sending
+    await site.network.heal()
+    assert (refused.status, refused.headers["x-should-retry"]) == (503, "false")
+
+    await site.outside.booked(session)  # It was accepted after all.
+    key = {"Idempotency-Key": refused.headers["Idempotency-Key"]}
+
+    async def retry():
+        response = await site.client.send(session, f"pay {session}", headers=key)
+        return response.status != 503 and response.ok()
+
+    assert ((await eventually(retry, every=0.2))["output"], len(site.ledger[session])) == (
+        f"receipt 1 for {session}",
+        1,
+    )
 
 
 @pytest.mark.parametrize("fault", [signal.SIGSTOP, signal.SIGKILL], ids=["frozen", "killed"])

@@ -21,7 +21,8 @@ async def test_runs_streams_approvals_takeover_and_drain_work_behind_pgbouncer(p
         assert resumptions(await verified_chain(site.client, session)) == ["waiting"]
 
     async with Site.open(pooled_url, tmp_path) as site:
-        (await site.cluster.command("migrate")).check_returncode()
+        migration = await site.cluster.command("migrate")
+        assert migration.returncode == 0, migration.stderr
         await site.fill(routers=1, workers=2)
         await asyncio.gather(*map(converse, names(20)))
 
