@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Gauge
 
@@ -10,6 +11,7 @@ from roost.cluster.membership import Membership
 from roost.cluster.metrics import announce
 from roost.errors import StoreUnavailable
 from roost.store.interface import Backlog, Sessions
+from roost_router.link import Link
 
 SHORTEST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 15.0
@@ -22,11 +24,12 @@ log = logging.getLogger(__name__)
 class ClusterGauges:
     """A scrape reads only memory. While the store is away, the last values stay."""
 
-    def __init__(self, membership: Membership, sessions: Sessions, registry: CollectorRegistry) -> None:
-        self._membership, self._sessions = membership, sessions
+    def __init__(self, membership: Membership, link: Link, sessions: Sessions, registry: CollectorRegistry) -> None:
+        self._membership, self._link, self._sessions = membership, link, sessions
         self._backlog = Backlog(0, None, 0)
-        self._agents: set[str] = set()
-        self._workers = Gauge("roost_workers", "Workers with a lease.", ["state"], registry=registry)
+        workers = Gauge("roost_workers", "Workers that are alive.", ["state"], registry=registry)
+        for state in ("active", "draining"):
+            workers.labels(state).set_function(partial(self._count, state))
         self._ring = Gauge("roost_ring_members", "Active workers that host the agent.", ["agent"], registry=registry)
         announce("router", registry)
         for name, text, read in (
@@ -36,8 +39,8 @@ class ClusterGauges:
             ("sessions_in_doubt", "Sessions with an effect of unknown outcome.", lambda: self._backlog.in_doubt),
         ):
             Gauge(f"roost_{name}", text, registry=registry).set_function(read)
-        membership.on_change(self._count_workers)
-        self._count_workers()
+        membership.on_change(self._add_agents)
+        self._add_agents()
 
     async def run(self) -> None:
         """Keep the backlog fresh until cancelled."""
@@ -56,11 +59,12 @@ class ClusterGauges:
         oldest_ms = self._backlog.oldest_ms
         return 0 if oldest_ms is None else max(0, time.time() - oldest_ms / 1000)
 
-    def _count_workers(self) -> None:
-        membership = self._membership
-        for state in ("active", "draining"):
-            self._workers.labels(state).set(sum(worker.state == state for worker in membership.members))
-        # An agent whose last worker has gone must show 0, and not vanish.
-        self._agents |= membership.agents
-        for agent in self._agents:
-            self._ring.labels(agent).set(len(membership.ring(agent).names))
+    def _add_agents(self) -> None:
+        """None is ever removed: an agent whose last worker has gone must show 0, and not vanish."""
+        for agent in self._membership.agents:
+            self._ring.labels(agent).set_function(partial(self._count, "active", agent))
+
+    def _count(self, state: str, agent: str | None = None) -> int:
+        # With every worker dead no lease lapses, so the membership alone would go on counting them.
+        live = (worker for worker in self._membership.members if self._link.live(worker.lease))
+        return len({worker.name for worker in live if worker.state == state and agent in (None, *worker.agents)})

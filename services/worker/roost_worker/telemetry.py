@@ -36,7 +36,7 @@ def observed(worker: Worker) -> Iterator[None]:
 
 
 class Telemetry(Observer):
-    """Spans call the app's own samplers and processors. Whatever those raise is logged, and the run goes on."""
+    """Spans call the app's own sampler and processors. Whatever those raise is logged, and the run goes on."""
 
     def __init__(self, metrics: Metrics, traces: Traces | None) -> None:
         self._metrics, self._traces = metrics, traces
