@@ -42,6 +42,6 @@ async def real_model_env(llama_command):
     try:
         async with Client(f"http://127.0.0.1:{port}") as client:
             await eventually(healthy, seconds=120, every=0.1)
-        yield {"OPENAI_BASE_URL": f"{client.url}/v1", "OPENAI_API_KEY": "none"}
+        yield {"OPENAI_BASE_URL": f"{client.url}/v1", "ANTHROPIC_BASE_URL": client.url}
     finally:
         server.wait_or_kill(0)
