@@ -1,6 +1,7 @@
 """The sessions that this process runs: it admits them, caches them when they are idle, and drains them."""
 
 import asyncio
+from collections import Counter
 
 from roost.cluster.messages import OVERLOADED, Dispatch, Follow
 from roost.errors import Refusal
@@ -25,6 +26,7 @@ class Worker:
         self.faults: dict[SessionKey, tuple[int, int]] = {}
         """For sessions that have failed here in an unforeseen way: how many times in a row, and when last."""
         self._max_runs = max_runs
+        self._by_tenant: Counter[str] = Counter()
 
     @property
     def draining(self) -> bool:
@@ -41,7 +43,7 @@ class Worker:
             if self.draining:
                 raise Draining
             # Work that has been accepted is never turned away: that would only make it wait longer.
-            if self.room <= 0 and isinstance(order, Send) and dispatch.refused is None:
+            if isinstance(order, Send) and dispatch.refused is None and not self._has_room_for(key.tenant):
                 raise Refusal(503, OVERLOADED, "The worker is at its --max-runs. Try again shortly, or add workers.")
         runner = self.runner(key)
         if runner.backlog >= MAX_BACKLOG:
@@ -53,6 +55,7 @@ class Worker:
     def runner(self, key: SessionKey) -> Runner:
         """The session's runner, which must be given something to do at once."""
         if key not in self.runners:
+            self._by_tenant[key.tenant] += 1
             self.runners[key] = Runner(self.host, key, self.cache.take(key), self._idle)
         return self.runners[key]
 
@@ -73,9 +76,22 @@ class Worker:
             if any(runner.acting for runner in self.runners.values()):
                 give_up_ms = max(give_up_ms, host.now_ms() + COMMIT_GRACE_MS)
 
+    def _has_room_for(self, tenant: str) -> bool:
+        """A full worker still admits a tenant that has less than its share, up to a quarter more runs.
+
+        Those over their share get no place until the total is back under the limit, so none can starve the rest.
+        """
+        if self.room > 0:
+            return True
+        tenants = len(self._by_tenant) + (tenant not in self._by_tenant)
+        return self._by_tenant[tenant] < self._max_runs / tenants and -self.room < max(1, self._max_runs // 4)
+
     def _idle(self, runner: Runner) -> None:
         key = runner.key
         del self.runners[key]
+        self._by_tenant[key.tenant] -= 1
+        if not self._by_tenant[key.tenant]:
+            del self._by_tenant[key.tenant]
         if runner.faulted:
             self.faults[key] = self.faults.pop(key, (0, 0))[0] + 1, self.host.now_ms()
             if len(self.faults) > self._max_runs:

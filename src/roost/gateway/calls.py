@@ -4,7 +4,6 @@ Only the type of an exception is reported, since its text may hold secrets. The 
 """
 
 import asyncio
-import inspect
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -45,7 +44,7 @@ class Gateway:
 
         def expire() -> None:
             timed_out(i.Unknown(command.call, command.attempt, TIMEOUT))
-            if task and (tool.effect is Effect.READ or not _runs_in_a_thread(tool)):
+            if task and (tool.effect is Effect.READ or not tool.threaded):
                 task.cancel()
 
         timer = asyncio.get_running_loop().call_later(tool.timeout_ms / 1000, expire)
@@ -133,11 +132,6 @@ class Gateway:
         where = {"tenant": self.key.tenant, "session": self.key.session, "run": subject.run}
         log.error("%s raised %s", f"{what} {subject.tool}".strip(), name, exc_info=error, extra=where)
         return name
-
-
-def _runs_in_a_thread(tool: Tool) -> bool:
-    function = getattr(tool, "__wrapped__", None)
-    return function is not None and not any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
 
 
 def _told(error: ToolError) -> Raw:

@@ -239,6 +239,10 @@ class ModelRequested(Body, frozen=True):
     """Set for a compaction: the call summarises all but this many of the latest messages."""
     compact_chars: int = 0
     """How much of their text the call is given."""
+    bare: bool = False
+    """The call is given neither the agent's tools nor its output type."""
+    typed: bool = False
+    """Any answer in its reply is a draft of a typed output, which may yet be sent back to the model."""
 
 
 class ModelReplied(Body, frozen=True):

@@ -39,11 +39,18 @@ def align(window: Window, history: tuple[Line, ...]) -> Edit:
     for turn in range(length):
         last, answers = messages[ours[turn + 1] - 1], history[theirs[turn] + 1 : theirs[turn + 1]]
         answered = last.role == "assistant" and not last.calls
-        # A stream also carries what the model said between calls, so the caller's copy may hold more.
-        if answered and answers and last.text.strip() not in answers[-1].content:
+        if answered and answers and not _is_same_answer(last.text, answers[-1].content):
             # The turn's calls and results stay: they happened, whatever the caller makes of the answer.
             return _cut(messages, ours[turn + 1] - 1, history[theirs[turn] + 1 :])
     return _cut(messages, ours[length], history[theirs[length] :])
+
+
+def _is_same_answer(ours: str, theirs: str) -> bool:
+    """A stream also carries what was said between calls, and a typed answer reaches the caller as plain JSON."""
+    if ours.strip() in theirs:
+        return True
+    ours, theirs = "".join(ours.split()), "".join(theirs.split())
+    return theirs.startswith(("{", "[")) and theirs.endswith(("}", "]")) and (theirs in ours or ours in theirs)
 
 
 def _common(said: list[str], i: int, brought: list[str], j: int) -> int:

@@ -191,6 +191,7 @@ class RequestModel(Struct, frozen=True):
     fallback: int
     body: bytes
     stream: bool
+    worst_usd: float
 
 
 class RenderInstructions(Struct, frozen=True):

@@ -24,11 +24,11 @@ def prompt_for(config: e.AgentConfigured, run: Run, window: Window, request: e.M
     return Prompt(
         instructions=config.instructions if run.instructions is None else run.instructions,
         messages=window.messages,
-        tools=config.tools,
+        tools=() if request.bare else config.tools,
         max_output_tokens=request.max_output,
         may_call=request.tools,
         stream=request.stream,
-        output_schema=NULL if request.quiet else config.output_schema,
+        output_schema=NULL if request.quiet or request.bare else config.output_schema,
         fresh_from=window.fresh_from,
         quirks=request.quirks,
     )

@@ -71,6 +71,8 @@ class Failure(Struct, frozen=True):
 
 
 CONTEXT_EXCEEDED = "context_exceeded"
+DAILY_SPEND = "usd_per_day"
+"""The tenant's limit, which ends a run as a budget does."""
 
 
 class ModelSpec(Protocol):

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from roost.kernel import compaction, spending, tasks
 from roost.kernel import events as e
 from roost.kernel.draft import Draft
-from roost.kernel.ending import fail
+from roost.kernel.ending import fail, stop
 from roost.kernel.fold import CRASH
 from roost.kernel.inputs import ModelAnswered, Rendered, RenderInstructions, RequestModel, Subject
+from roost.kernel.lifecycle import Status
 from roost.kernel.prompts import prompt_for, transcript
-from roost.kernel.specs import CONTEXT_EXCEEDED, AgentSpec, Failure, ModelSpec, Reply
+from roost.kernel.specs import CONTEXT_EXCEEDED, DAILY_SPEND, AgentSpec, Failure, ModelSpec, Reply
 from roost.kernel.state import Run
 from roost.kernel.values import excerpt
 
@@ -47,6 +48,8 @@ def think(draft: Draft, run: Run, agent: AgentSpec) -> None:
         quirks=model.quirks,
         attempt=run.attempt,
         fallback=run.fallback,
+        bare=not message.tools,
+        typed=agent.parse_output is not None and message.tools,
     )
     body = model.render(prompt_for(agent.config, run, window, request))
     input_tokens = compaction.most_tokens(window, len(body))
@@ -68,7 +71,9 @@ def think(draft: Draft, run: Run, agent: AgentSpec) -> None:
     digest = sha256(body).hexdigest()
     draft.emit(run.id, replace(request, size=len(body), sha256=digest, tokens=held.tokens, cost_usd=held.cost_usd))
     seq = run.request_seq
-    draft.command(RequestModel(tasks.model(seq), seq, run.id, run.agents, run.fallback, body, request.stream))
+    draft.command(
+        RequestModel(tasks.model(seq), seq, run.id, run.agents, run.fallback, body, request.stream, held.cost_usd)
+    )
 
 
 def rendered(draft: Draft, result: Rendered) -> None:
@@ -171,6 +176,9 @@ def _failed(draft: Draft, run: Run, agent: AgentSpec, request: e.ModelRequested,
         draft.emit(run.id, replace(failed, then="compact"))
     elif has_fallback:
         draft.emit(run.id, replace(failed, then="fallback"))
+    elif failure.code == DAILY_SPEND:
+        draft.emit(run.id, failed)
+        stop(draft, Status.EXHAUSTED, failed.reason)
     else:
         draft.emit(run.id, failed)
         fail(draft, run, failure.code, failure.message)

@@ -3,16 +3,19 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from roost.app.opening import OpenApp
+from roost.kernel.specs import Failure, ModelSpec, Reply
 from roost.runner.observer import Observer
 from roost.store.interface import SessionKey, Store
 
 if TYPE_CHECKING:
     import aiohttp
+
+Limited = Callable[[str, ModelSpec, float, Callable[[], Awaitable[Reply | Failure]]], Awaitable[Reply | Failure]]
 
 
 def wall_clock_ms() -> int:
@@ -30,6 +33,8 @@ class Host:
     now_ms: Callable[[], int] = wall_clock_ms
     random: Callable[[int], bytes] = os.urandom
     observer: Observer = field(default_factory=Observer)
+    limited: Limited | None = None
+    """Makes a model call within the limits of its tenant, given the model and the call's worst cost."""
     loses: Callable[[str], bool] | None = None
     """For users' tests: whether to lose the result of this call of a tool, as a crash would."""
     stop_at_ms: int | None = None

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -127,9 +128,10 @@ class Work:
                 self._spoke()
 
         model = agent.at(command.agents).models[command.fallback]
-        return i.ModelAnswered(
-            command.request, await model.call(self._host.http, command.body, command.stream, on_text)
-        )
+        call = partial(model.call, self._host.http, command.body, command.stream, on_text)
+        limited = self._host.limited
+        answer = await (limited(self._key.tenant, model, command.worst_usd, call) if limited else call())
+        return i.ModelAnswered(command.request, answer)
 
     async def _run_tool(self, command: i.RunTool, gateway: Gateway, answer: Callable[[i.Input], None]) -> i.Input:
         host = self._host
