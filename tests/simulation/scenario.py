@@ -55,7 +55,7 @@ class Scenario:
     async def _play(self):
         world, dice = self.world, self.world.dice
         seconds = dice.choice((3, 8, 15))
-        for _ in range(dice.randint(3, 9)):
+        for _ in range(dice.choice((2, 3, 3, 4, 4, 5, 6, 10))):
             world.later(dice.uniform(0, seconds), self.people.act)
         for _ in range(dice.randint(0, 4)):
             world.later(dice.uniform(0, seconds + 2), self.fleet.upset)
