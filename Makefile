@@ -34,9 +34,9 @@ simulate: venv
 test-real-model: venv
 	$(BIN)/python -m pytest tests/real_model $(ARGS)
 
-# The k6 scenarios against `roost dev`. For example: make loadtest LOADTEST_USERS=50
+# The k6 scenarios against `roost dev`. For example: make loadtest LOADTEST_USERS=50 ARGS="--first-token-seconds 2"
 loadtest: venv
-	$(BIN)/python -m loadtests.dev
+	$(BIN)/python -m loadtests.dev $(ARGS)
 
 # Rolling deploys under k6 load, on the cluster that kubectl points at. docs/operations.md lists its variables.
 rollout-test:
