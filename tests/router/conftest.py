@@ -3,7 +3,8 @@
 import asyncio
 import itertools
 from collections import defaultdict
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
+from uuid import uuid4
 
 import asyncpg
 import pytest
@@ -43,6 +44,17 @@ class Script:
         yield "after."
 
 
+class _KeyedCluster(Cluster):
+    """Makes keys in the store, which saves a process for each."""
+
+    store = None
+
+    async def key(self, tenant, *roles):
+        secret, row, digest = mint(tenant, roles, "", 0)
+        await self.store.keys.create(row, digest)
+        return secret
+
+
 class Site:
     """A cluster with its model and its store. Each client that it makes has a key of its own."""
 
@@ -51,33 +63,41 @@ class Site:
         self.gates = model.script.gates
 
     @classmethod
-    async def open(cls, stack, database_url, log_dir):
-        model = await stack.enter_async_context(ModelServer(Script()))
-        store = await stack.enter_async_context(open_store(database_url, pool_size=2))
-        cluster = await stack.enter_async_context(Cluster(database_url, log_dir, env=model.env))
-        return cls(cluster, model, store, stack)
+    async def open(cls, stack, database_url, log_dir, script=None):
+        model = await stack.enter_async_context(ModelServer(script or Script()))
+        cluster = _KeyedCluster(database_url, log_dir, env=model.env)
+        cluster.store = await stack.enter_async_context(open_store(database_url, pool_size=2))
+        return cls(await stack.enter_async_context(cluster), model, cluster.store, stack)
+
+    @property
+    def url(self):
+        return next(router.url for router in self.cluster.routers if router.running)
 
     async def client(self, tenant, *roles):
-        secret, row, digest = mint(tenant, roles, "", 0)
-        await self.store.keys.create(row, digest)
-        return await self.client_with(secret)
+        return await self.client_with(await self.cluster.key(tenant, *roles))
 
     async def client_with(self, key):
-        return await self._stack.enter_async_context(Client(self.cluster.routers[0].url, key))
+        return await self._stack.enter_async_context(Client(self.url, key))
 
     async def worker(self, app=APP):
         return await self.cluster.worker(app)
 
 
-@pytest_asyncio.fixture(scope="package", loop_scope="package")
-async def site(postgres, migrated_template, tmp_path_factory):
+@asynccontextmanager
+async def shared_site(postgres, template, log_dir, script=None):
+    """With a database of its own, for a fixture that outlives one test."""
     postgres.start()
     connection = await asyncpg.connect(postgres.url)
-    name = f"router_{next(_numbers)}"
-    await connection.execute(f"CREATE DATABASE {name} TEMPLATE {migrated_template}")
+    name = f"site_{uuid4().hex}"
+    await connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
     await connection.close()
     async with AsyncExitStack() as stack:
-        site = await Site.open(stack, postgres.url_of(name), tmp_path_factory.mktemp("router"))
+        yield await Site.open(stack, postgres.url_of(name), log_dir, script)
+
+
+@pytest_asyncio.fixture(scope="package", loop_scope="package")
+async def site(postgres, migrated_template, tmp_path_factory):
+    async with shared_site(postgres, migrated_template, tmp_path_factory.mktemp("router")) as site:
         await asyncio.gather(site.cluster.router(), site.worker())
         yield site
 

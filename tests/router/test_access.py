@@ -20,6 +20,9 @@ ROLES = {
     "POST /v1/memories": {"chat", "admin"},
     "DELETE /v1/memories": {"admin"},
     "DELETE /v1/memories/{id}": {"admin"},
+    "POST /v1/chat/completions": {"chat", "admin"},
+    "GET /v1/models": {"chat", "admin"},
+    "GET /v1/models/{id}": {"chat", "admin"},
     "GET /v1/cluster": {"operator"},
     "POST /v1/cluster/workers/{name}/drain": {"operator"},
 }

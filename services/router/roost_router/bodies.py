@@ -2,6 +2,8 @@
 
 import json
 import re
+from decimal import Decimal
+from hashlib import blake2b
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,12 +24,15 @@ MAX_DEPTH = 64
 Shape = TypeVar("Shape", bound=BaseModel)
 
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
+_EXACT = msgspec.json.Decoder(float_hook=Decimal)
+_CANONICAL = msgspec.json.Encoder(order="sorted", decimal_format="number")
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
 _STRINGS = re.compile(_STRING, re.DOTALL)
 _TOKENS = re.compile(rb"(%s)(\s*+:)?|[][{}]" % _STRING, re.DOTALL)
 _ESCAPES = re.compile(rb"(?i:\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2}))")
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b'[]{},"'))
 
 
 async def read_body(receive: Receive, content_length: bytes | None) -> bytes:
@@ -45,10 +50,13 @@ async def read_body(receive: Receive, content_length: bytes | None) -> bytes:
     raise Refusal(413, "body_too_large", f"The body is over {MAX_BODY_BYTES // 2**20} MiB. Send less at once.")
 
 
-def parse_body(body: bytes, shape: type[Shape], verbatim: str = "") -> tuple[Shape, Raw | None]:
-    """Check a body against its shape. Also give the field `verbatim` as the caller wrote it, on one line."""
+def parse_body(body: bytes, shape: type[Shape], verbatim: str = "", wordy: str = "") -> tuple[Shape, Raw | None]:
+    """Check a body against its shape. Also give the field `verbatim` as the caller wrote it, on one line.
+
+    The field `wordy` may fill the body, as long as it does so with text.
+    """
     fields = _fields(_as_utf8(body))
-    values = {name: _value(name, value) for name, value in fields.items()}
+    values = {name: _value(name, value, wordy=name == wordy) for name, value in fields.items()}
     try:
         parsed = shape.model_validate(values)
     except ValidationError as error:
@@ -56,6 +64,15 @@ def parse_body(body: bytes, shape: type[Shape], verbatim: str = "") -> tuple[Sha
     if values.get(verbatim) is None:
         return parsed, None
     return parsed, Raw(msgspec.json.format(bytes(fields[verbatim]), indent=-1))
+
+
+def exact(value: Raw) -> Any:
+    return _EXACT.decode(value)
+
+
+def fingerprint(*asked: object) -> str:
+    """A digest of what a request asks for, however it was written."""
+    return blake2b(_CANONICAL.encode(asked), digest_size=16).hexdigest()
 
 
 def _as_utf8(body: bytes) -> bytes:
@@ -86,10 +103,12 @@ def _fields(body: bytes) -> dict[str, Raw]:
     return fields
 
 
-def _value(name: str, value: Raw) -> Any:
+def _value(name: str, value: Raw, *, wordy: bool) -> Any:
     field = f"`{excerpt(name, 100)}`"
     if memoryview(value)[0] in b"[{":
-        if len(value) > MAX_VALUE_BYTES:
+        if wordy and len(bytes(value).translate(None, _NOT_PUNCTUATION)) > MAX_VALUE_BYTES:
+            raise Refusal(413, "body_too_large", f"{field} has too many parts. Send less.")
+        if not wordy and len(value) > MAX_VALUE_BYTES:
             raise Refusal(413, "body_too_large", f"{field} is over {MAX_VALUE_BYTES // 2**20} MiB. Send less.")
         if _deeper_than(MAX_DEPTH - 1, bytes(value)):
             raise _too_deep(field)

@@ -37,11 +37,12 @@ _VIEWS = (
     ModelList,
     OpenAIError,
 )
-_BODIES = (NewMessage, NewAnswer, NewCompletion)
+_BODIES = (NewMessage, NewAnswer, NewMemory, NewCompletion)
 _EVERYWHERE = {
     400: "The request is malformed. The message names the field.",
     401: "The key is missing, unknown or revoked.",
     403: "The key lacks the role.",
+    429: "The tenant is over a limit. `Retry-After` says when to try again.",
     503: "The database or the workers are away, or too busy. `Retry-After` says when to try again.",
 }
 
@@ -69,11 +70,15 @@ def answer(description: str, *contents: Json, headers: Mapping[str, str] | None 
 
 
 def operation(
-    roles: str, answers: Mapping[int, Json], errors: Mapping[int, str] | None = None, body: type | None = None
+    roles: str,
+    answers: Mapping[int, Json],
+    errors: Mapping[int, str] | None = None,
+    body: type | None = None,
+    error: type = views.Error,
 ) -> Json:
     """The arguments that declare a route which needs a key."""
     refusals = _EVERYWHERE | ({413: "The body is too large."} if body else {}) | dict(errors or {})
-    responses = dict(answers) | {status: answer(text, as_json(views.Error)) for status, text in refusals.items()}
+    responses = dict(answers) | {status: answer(text, as_json(error)) for status, text in refusals.items()}
     extra: Json = {"security": [{"key": []}], "x-roles": roles}
     if body:
         extra["requestBody"] = {"required": True, "content": as_json(body)}
@@ -84,7 +89,7 @@ def complete(document: Json) -> None:
     """Add the schemas and the key, and take out what FastAPI assumes and this API does not do."""
     _, responses = msgspec.json.schema_components(_VIEWS, ref_template=_REFERENCE.format("{name}"))
     _, requests = models_json_schema(
-        [(NewMessage, "validation"), (NewAnswer, "validation"), (NewMemory, "validation")],
+        [(body, "validation") for body in _BODIES],
         ref_template=_REFERENCE.format("{model}"),
     )
     document["components"] = {
@@ -92,7 +97,8 @@ def complete(document: Json) -> None:
         "securitySchemes": {"key": {"type": "http", "scheme": "bearer", "description": "From `roost keys create`."}},
     }
     for described in (described for path in document["paths"].values() for described in path.values()):
-        described["responses"].pop("422", None)
+        if "HTTPValidationError" in str(described["responses"].get("422")):
+            del described["responses"]["422"]
         if roles := described.pop("x-roles", None):
             described["description"] = f"{described.get('description', '')}\n\nRole: {roles}.".lstrip()
         for parameter in described.get("parameters", ()):

@@ -89,14 +89,14 @@ async def _start(send: Send, content_type: str, headers: Headers = ()) -> None:
 
 
 class EventStream(Response):
-    def __init__(self, frames: Chunks) -> None:
+    def __init__(self, frames: Chunks, headers: Headers = ()) -> None:
         super().__init__()
-        self._frames = frames
+        self._frames, self._own_headers = frames, headers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(ClientDisconnect):
             async with aclosing(self._frames), WhileConnected(receive):
-                await send_events(send, self._frames)
+                await send_events(send, self._frames, self._own_headers)
 
 
 class JsonLines(Response):

@@ -2,30 +2,30 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Query
 from starlette.responses import Response
 
 from roost.kernel.report import RunView
 from roost_router.answers import json_response
-from roost_router.names import MAX_IDEMPOTENCY_KEY_CHARS, bad_session_id
+from roost_router.names import bad_session_id
 from roost_router.openapi import answer, as_events, as_json, operation
 from roost_router.requests import NewMessage
-from roost_router.routes.parameters import DEFAULT_LIMIT, NO_SESSION, Limit, Reader, Router, SessionId, session_row
+from roost_router.routes.parameters import (
+    DEFAULT_LIMIT,
+    NO_SESSION,
+    IdempotencyKey,
+    Limit,
+    Reader,
+    Router,
+    SessionId,
+    session_row,
+)
 from roost_router.transcript import Place, read_messages
 from roost_router.views import MessagePage
 
 routes = APIRouter(tags=["Messages"], default_response_class=Response)
 
 _SERVED_BY = {"Roost-Worker": "The worker's name.", "Roost-Cache": "`hit` if it had the session in memory, or `miss`."}
-
-IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        alias="Idempotency-Key",
-        description="A message that is sent again with the same key runs once.",
-        json_schema_extra={"pattern": "^[!-~]([ -~]*[!-~])?$", "maxLength": MAX_IDEMPOTENCY_KEY_CHARS},
-    ),
-]
 
 
 @routes.post(
@@ -39,7 +39,7 @@ IdempotencyKey = Annotated[
         {
             404: "No worker serves the agent.",
             409: "The key was used with another body, the session is busy, or it has another agent or user.",
-            429: "The session's queue is full.",
+            429: "The session's queue is full, or the tenant is over a limit.",
         },
         body=NewMessage,
     ),

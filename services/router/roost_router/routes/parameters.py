@@ -9,7 +9,7 @@ from roost.cluster.keys import Role
 from roost.errors import Refusal
 from roost.store.interface import SessionKey, SessionRow
 from roost_router.access import Caller
-from roost_router.names import CONTROLS, MAX_NAME_CHARS
+from roost_router.names import CONTROLS, MAX_IDEMPOTENCY_KEY_CHARS, MAX_NAME_CHARS
 from roost_router.parts import Parts
 from roost_router.streaming import EVENT_STREAM
 
@@ -54,6 +54,14 @@ Limit = Annotated[
     int,
     Query(ge=1, description=f"A page holds at most {MAX_LIMIT}, whatever is asked for."),
     AfterValidator(lambda limit: min(limit, MAX_LIMIT)),
+]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        description="A message that is sent again with the same key runs once.",
+        json_schema_extra={"pattern": "^[!-~]([ -~]*[!-~])?$", "maxLength": MAX_IDEMPOTENCY_KEY_CHARS},
+    ),
 ]
 LastEventId = Annotated[
     str,

@@ -1,0 +1,1 @@
+"""OpenAI's Chat Completions, translated to and from messages and runs."""

@@ -1,0 +1,106 @@
+"""Turns a completion request into a message for a session."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from contextlib import suppress
+from hashlib import blake2b
+
+import msgspec
+from msgspec import Raw
+
+from roost.errors import Refusal
+from roost.kernel.events import Line
+from roost.kernel.inputs import Send
+from roost.kernel.values import EMPTY, excerpt, raw
+from roost.store.interface import SessionKey, Sessions
+from roost_router.access import Caller
+from roost_router.bodies import exact, fingerprint
+from roost_router.completions.endings import is_notice
+from roost_router.completions.requests import ChatMessage, NewCompletion
+from roost_router.errand import Errand
+from roost_router.names import MAX_NAME_CHARS, idempotency_key, session_id
+from roost_router.sending import trace_of
+
+_INSTRUCTING = ("system", "developer")
+_PLACEHOLDER = re.compile(r"\{\{.*\}\}|\$\{.*\}")
+
+
+async def errand_for(
+    asked: NewCompletion, metadata: Raw | None, headers: Mapping[bytes, bytes], caller: Caller, sessions: Sessions
+) -> tuple[Errand, str]:
+    """The errand, and its idempotency key."""
+    asked.check_supported()
+    named, task = _setting(headers, "Roost-Session"), _setting(headers, "Roost-Task")[:MAX_NAME_CHARS]
+    session = session_id(named.encode()) if named else ""
+    given = headers.get(b"idempotency-key")
+    key = secrets.token_hex(16) if given is None else idempotency_key(given)
+    history, content = _conversation(asked.messages)
+    system = "\n\n".join(message.text for message in asked.messages if message.role in _INSTRUCTING).strip()
+    user = asked.user or None
+    metadata = _with(metadata or EMPTY, system=system, task=task)
+    body_hash = fingerprint(content, history, asked.model, user, exact(metadata))
+    if task:
+        # The system text of a task is the task, and with no tools it can do no more than a user's words.
+        content = f"{system}\n\n{content}" if system else content
+        if session and not user and (row := await sessions.row(SessionKey(caller.tenant, session))):
+            user = row.user  # A task quotes its conversation, so it must be erased with that user.
+        session = _own_session("task", session, key)
+    elif session:
+        # The run has gone on since it gave a notice, and its real answer must not be replaced by that.
+        history = tuple(line for line in history if not is_notice(line))
+    else:
+        session = _own_session("chat", "", key)
+    order = Send(
+        content=content,
+        idempotency_key=key,
+        body_hash=body_hash,
+        agent=asked.model,
+        user=user,
+        key_id=caller.key_id,
+        metadata=metadata,
+        stream=bool(asked.stream),
+        tools=not task,
+        history=history,
+        trace=trace_of(headers),
+    )
+    return Errand(SessionKey(caller.tenant, session), order), key
+
+
+def _setting(headers: Mapping[bytes, bytes], name: str) -> str:
+    """A header that a chat front end fills in from a template. Empty is the same as absent."""
+    value = headers.get(name.lower().encode(), b"").strip()
+    text = value.decode("latin-1")  # What Node and Python's own client send.
+    with suppress(UnicodeDecodeError):
+        text = value.decode()
+    if _PLACEHOLDER.search(text):
+        # Taken as it stands, it would merge every chat into one session, or make a task of every message.
+        cause = f"`{name}` is {excerpt(text, 100)!r}, a template that the client has not filled in."
+        raise Refusal(400, "unexpanded_header", f"{cause} Check its spelling and the client's version.")
+    return text
+
+
+def _conversation(messages: list[ChatMessage]) -> tuple[tuple[Line, ...], str]:
+    """The earlier lines, and the new message. Calls and results of the client's own tools are left out."""
+    spoken = [message for message in messages if message.role not in _INSTRUCTING]
+    if not spoken or spoken[-1].role != "user":
+        advice = "An agent answers a message, and cannot continue an answer or take a tool's result."
+        raise Refusal(400, "invalid_request", f"`messages` must end with a `user` message. {advice}")
+    if not (content := spoken[-1].text).strip():
+        raise Refusal(400, "invalid_request", "`messages` ends with a message whose `content` is empty or blank.")
+    history = (
+        Line("user" if message.role == "user" else "assistant", text)
+        for message in spoken[:-1]
+        if message.role in ("user", "assistant") and (text := message.text).strip()
+    )
+    return tuple(history), content
+
+
+def _with(metadata: Raw, **texts: str) -> Raw:
+    added = {name: text for name, text in texts.items() if text}
+    return raw({**msgspec.json.decode(metadata, type=dict[str, Raw]), **added}) if added else metadata
+
+
+def _own_session(kind: str, named: str, key: str) -> str:
+    """A session for one request. It follows from the key, so that a retry finds the first attempt's run."""
+    return f"{kind}-{blake2b(f'{named}/{key}'.encode(), digest_size=16).hexdigest()}"

@@ -1,0 +1,57 @@
+"""What to tell a client that knows only answers and errors, when a run has given no answer."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from roost.errors import Refusal, StoreUnavailable
+from roost.kernel.events import Line
+from roost.kernel.lifecycle import Status
+from roost.kernel.report import DecisionView, RunView
+from roost.store.interface import SessionKey, Sessions
+from roost.store.reading import read_report
+
+_WAITING = "This run is waiting for a decision"
+_QUEUED = "This message is queued behind a run that is waiting for a decision"
+_THEN = "The run goes on once that is answered."
+_STATUSES = {Status.FAILED: 502, Status.EXHAUSTED: 422, Status.CANCELLED: 409}
+
+
+async def notice(run: RunView, key: SessionKey, sessions: Sessions) -> str:
+    """The text for a run that waits, or is queued behind one that does."""
+    if run.status is Status.WAITING:
+        return _notice(_WAITING, run.decisions)
+    with suppress(StoreUnavailable):
+        row = await sessions.row(key)
+        if row and row.run and (ahead := await read_report(sessions, key, row.agent, row.run, row.version)):
+            return _notice(_QUEUED, ahead.view().decisions)
+    return _notice(_QUEUED, ())
+
+
+def is_notice(line: Line) -> bool:
+    last = line.content.rstrip().rpartition("\n")[2]
+    return line.role == "assistant" and last.startswith((_WAITING, _QUEUED)) and last.endswith(_THEN)
+
+
+def failure(run: RunView) -> Refusal:
+    """The error for a run that has ended with no answer. Whoever might try again must know what it did."""
+    code, cause = (run.reason.code, run.reason.message) if run.reason else (run.status.value, "")
+    effects = ", ".join(f"`{effect.tool}` ({effect.status})" for effect in run.effects)
+    sentences = [f"Run {run.id} ended `{run.status}`.", cause, f"Its effects: {effects}." if effects else ""]
+    if run.decisions:
+        sentences.append(f"Still open: {_listed(run.decisions)}.")
+    return Refusal(_STATUSES[run.status], code, " ".join(filter(None, sentences)))
+
+
+def restarted(run: str | None) -> Refusal:
+    cause = "The model call broke off after part of its text had been sent."
+    advice = "Send the request again with the same Idempotency-Key, or read the answer from the session."
+    return Refusal(502, "stream_interrupted", f"{cause} Run {run} goes on. {advice}")
+
+
+def _notice(lead: str, decisions: Sequence[DecisionView]) -> str:
+    return f"{lead}: {_listed(decisions)}. {_THEN}" if decisions else f"{lead}. {_THEN}"
+
+
+def _listed(decisions: Sequence[DecisionView]) -> str:
+    asks = {"approval": "approval of `{}`", "in_doubt": "whether `{}` happened"}
+    return ", ".join(f"{decision.id} ({asks[decision.kind].format(decision.tool)})" for decision in decisions)

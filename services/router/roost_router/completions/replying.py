@@ -1,0 +1,157 @@
+"""Turns a run's stream into one completion, or into its chunks."""
+
+import time
+from collections.abc import Iterator
+from contextlib import aclosing
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import UNSET, Raw, Struct
+
+from roost.errors import BrokenInvariant
+from roost.kernel import events as e
+from roost.kernel.lifecycle import ENDINGS, Status
+from roost.kernel.report import RunView
+from roost.kernel.values import NULL, as_text, encode
+from roost_router.answers import as_refusal
+from roost_router.completions import endings
+from roost_router.completions.errors import openai_error_json
+from roost_router.completions.views import (
+    ChatAnswer,
+    Choice,
+    Chunk,
+    ChunkChoice,
+    Completion,
+    CompletionUsage,
+    FinishReason,
+    PromptDetails,
+)
+from roost_router.errand import Errand
+from roost_router.parts import Parts
+from roost_router.streaming import Chunks
+
+_DONE = b"data: [DONE]\n\n"
+_BETWEEN_CALLS = "\n\n"
+
+Data = TypeVar("Data")
+
+
+class _Event(Struct, Generic[Data]):
+    data: Data
+
+
+class _Request(Struct):
+    typed: bool = False
+
+
+class _Reply(Struct):
+    usage: e.Usage
+    finish: str = "stop"
+
+
+class _Delta(Struct):
+    text: str
+
+
+class _Output(Struct):
+    output: Raw = NULL
+
+
+class Reply:
+    """Follows one errand's run. Both ways use its stream, which alone tells input tokens from output tokens."""
+
+    def __init__(self, parts: Parts, errand: Errand, model: str) -> None:
+        self._parts, self._errand, self._model = parts, errand, model
+        self._created = int(time.time())
+        self._usage = CompletionUsage(0, 0, 0, PromptDetails(0))
+        self._finish: FinishReason = "stop"
+        self._drafting = False
+        """Whether the call in flight writes a typed output, whose text counts only once it has been validated."""
+        self._spoken = self._speaking = False
+        """Whether text has been sent: of any model call, and of the latest."""
+
+    async def whole(self) -> Completion:
+        async with aclosing(self._parts.dispatcher.stream(self._errand)) as pieces:
+            async for piece in pieces:
+                for name, data in _frames(piece):
+                    self._note(name, data)
+                    if name == "run":
+                        choice = Choice(ChatAnswer(await self._last_words(data)), self._finish)
+                        return Completion(self._id, self._created, self._model, [choice], self._usage)
+        raise BrokenInvariant("a stream ended without its run")
+
+    async def chunks(self, *, with_usage: bool) -> Chunks:
+        """An empty piece comes first, once the message is accepted. After it, a failure is the last chunk."""
+
+        def chunk(choices: list[ChunkChoice], usage: CompletionUsage | None = None) -> bytes:
+            return _data(encode(Chunk(self._id, self._created, self._model, choices, usage if with_usage else UNSET)))
+
+        async with aclosing(self._parts.dispatcher.stream(self._errand)) as pieces:
+            yield await anext(pieces)
+            yield chunk([ChunkChoice({"role": "assistant", "content": ""})])
+            try:
+                async for piece in pieces:
+                    for name, data in _frames(piece):
+                        self._note(name, data)
+                        if text := await self._next_text(name, data):
+                            yield chunk([ChunkChoice({"content": text})])
+            except Exception as error:
+                yield _data(openai_error_json(as_refusal(error)))
+            else:
+                usage = chunk([], self._usage) if with_usage else b""
+                yield chunk([ChunkChoice({}, self._finish)]) + usage + _DONE
+
+    @property
+    def _id(self) -> str:
+        return f"chatcmpl-{self._errand.run}"
+
+    def _note(self, name: str, data: bytes) -> None:
+        if name == e.ModelRequested.kind:
+            request = msgspec.json.decode(data, type=_Event[_Request])
+            self._drafting, self._speaking = request.data.typed, False
+        elif name in (e.ModelReplied.kind, e.ContextCompacted.kind):
+            reply = msgspec.json.decode(data, type=_Event[_Reply]).data
+            self._usage.prompt_tokens += reply.usage.input_tokens
+            self._usage.completion_tokens += reply.usage.output_tokens
+            self._usage.total_tokens += reply.usage.input_tokens + reply.usage.output_tokens
+            self._usage.prompt_tokens_details.cached_tokens += reply.usage.cached_tokens
+            self._finish = "length" if reply.finish == "length" else "stop"
+
+    async def _next_text(self, name: str, data: bytes) -> str:
+        if name == "delta" and not self._drafting:
+            return self._say(msgspec.json.decode(data, type=_Delta).text)
+        if name == "reset" and self._speaking:
+            raise endings.restarted(self._errand.run)
+        if name == "run":
+            text = await self._last_words(data)
+            return "" if self._speaking else self._say(text)
+        return ""
+
+    def _say(self, text: str) -> str:
+        lead = _BETWEEN_CALLS if self._spoken and not self._speaking else ""
+        self._spoken = self._speaking = True
+        return lead + text
+
+    async def _last_words(self, data: bytes) -> str:
+        """The answer, or the notice that stands for it."""
+        run = msgspec.json.decode(data, type=RunView)
+        if run.status is Status.COMPLETED:
+            return as_text(msgspec.json.decode(data, type=_Output).output)  # As it was recorded, digit for digit.
+        if run.status in ENDINGS:
+            raise endings.failure(run)
+        self._speaking, self._finish = False, "stop"
+        return await endings.notice(run, self._errand.key, self._parts.store.sessions)
+
+
+def _frames(piece: bytes) -> Iterator[tuple[str, bytes]]:
+    """The name and data of each frame. Ours have `event` before `data`, and their data on one line."""
+    name = ""
+    for line in piece.split(b"\n"):
+        if line.startswith(b"event: "):
+            name = line.removeprefix(b"event: ").decode()
+        elif line.startswith(b"data: "):
+            yield name, line.removeprefix(b"data: ")
+
+
+def _data(value: bytes) -> bytes:
+    return b"data: %s\n\n" % value

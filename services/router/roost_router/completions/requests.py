@@ -1,0 +1,88 @@
+"""The shape of a completion request. Clients send much that means nothing here, so unknown fields pass."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from roost.errors import Refusal
+from roost.kernel.values import excerpt
+from roost_router.names import Name, Plain
+
+MAX_MESSAGES = 10_000
+
+_OWN_TOOLS = "An agent calls its own tools, on the server. Leave this out, or turn the client's tools off."
+
+
+class Lenient(BaseModel):
+    model_config = ConfigDict(strict=True, extra="ignore", frozen=True)
+
+
+class ChatPart(Lenient):
+    type: str = Field(description="`text`, or `refusal` in an earlier answer.")
+    text: str | None = None
+    refusal: str | None = None
+
+
+def _as_parts(content: object) -> object:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return [] if content is None else content
+
+
+class ChatMessage(Lenient):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: Annotated[
+        list[ChatPart],
+        Field(fail_fast=True),
+        BeforeValidator(_as_parts, json_schema_input_type=str | list[ChatPart] | None),
+    ] = []
+
+    @property
+    def text(self) -> str:
+        return "\n".join(filter(None, (part.text or part.refusal for part in self.content)))
+
+
+class StreamOptions(Lenient):
+    include_usage: bool | None = None
+
+
+class NewCompletion(Lenient):
+    """Other fields, such as `temperature` and `max_tokens`, are ignored: the agent has its own settings."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"model": "payments", "messages": [{"role": "user", "content": "Why is P-1042 held?"}]}]
+        }
+    )
+
+    model: Name = Field(description="The agent.")
+    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
+    user: Plain | None = Field(None, description="Whose session this is. The first message fixes it.")
+    metadata: dict[str, Any] | None = Field(None, description="Recorded, and given to tools as `ctx.metadata`.")
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    n: int | None = Field(None, ge=1, description="Only 1.")
+    tools: list[Any] | None = Field(None, description="Only an empty list.")
+    functions: list[Any] | None = Field(None, description="Only an empty list.")
+    tool_choice: Any = Field(None, description="Only `auto` or `none`, which are about the client's tools.")
+    modalities: list[Any] | None = Field(None, description="Only `text`.")
+
+    def check_supported(self) -> None:
+        """Refuse what would give the caller something other than it asked for, were it ignored."""
+        for field, asked, advice in (
+            ("tools", self.tools, _OWN_TOOLS),
+            ("functions", self.functions, _OWN_TOOLS),
+            ("tool_choice", self.tool_choice not in (None, "auto", "none"), _OWN_TOOLS),
+            ("n", self.n not in (None, 1), "A message makes one run, with one answer. Leave this out, or send 1."),
+            ("modalities", self.modalities not in (None, [], ["text"]), "An agent answers in text alone."),
+        ):
+            if asked:
+                raise Refusal(400, "unsupported", f"`{field}` is not supported. {advice}")
+        for index, message in enumerate(self.messages):
+            for part in message.content:
+                if part.type not in ("text", "refusal"):
+                    what = f"`messages.{index}.content` has a part of type {excerpt(part.type, 100)!r}"
+                    advice = "Images, audio and files are not supported. Send text."
+                    raise Refusal(400, "unsupported", f"{what}. {advice}")
+                if part.text is None and part.refusal is None:
+                    raise Refusal(400, "invalid_request", f"`messages.{index}.content` has a part with no `text`.")

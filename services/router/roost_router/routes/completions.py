@@ -1,0 +1,115 @@
+"""The routes that OpenAI's clients know."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Header, Request
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+
+from roost.cluster import logs
+from roost.errors import Refusal, RoostError
+from roost_router.answers import Headers, json_response
+from roost_router.bodies import parse_body, read_body
+from roost_router.completions.asking import errand_for
+from roost_router.completions.errors import openai_error_response
+from roost_router.completions.replying import Reply
+from roost_router.completions.requests import NewCompletion
+from roost_router.completions.views import Completion, ModelList, ModelView, OpenAIError
+from roost_router.errand import Errand
+from roost_router.openapi import answer, as_events, as_json, operation
+from roost_router.routes.parameters import Chatter, IdempotencyKey, Router
+from roost_router.sending import retry_advice, served_by
+from roost_router.streaming import EventStream, WhileConnected
+
+_NO_AGENT = "No worker serves the agent."
+_ABOUT_THE_RUN = {"Roost-Session": "The session's id, percent-encoded.", "Roost-Run": "The run's id."}
+
+
+class _OpenAIRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def with_openai_errors(request: Request) -> Response:
+            try:
+                return await handler(request)
+            except RoostError as error:
+                return openai_error_response(error)
+
+        return with_openai_errors
+
+
+routes = APIRouter(tags=["OpenAI-compatible"], default_response_class=Response, route_class=_OpenAIRoute)
+
+
+@routes.post(
+    "/v1/chat/completions",
+    **operation(
+        "chat",
+        {200: answer("The answer, or its chunks.", as_json(Completion), as_events(), headers=_ABOUT_THE_RUN)},
+        {
+            404: _NO_AGENT,
+            409: "The key was used with another body, the session has another agent or user, or the run was cancelled.",
+            422: "The run exhausted its budget.",
+            429: "The session's queue is full, or the tenant is over a limit.",
+            502: "The run failed.",
+        },
+        body=NewCompletion,
+        error=OpenAIError,
+    ),
+)
+async def create_chat_completion(
+    request: Request,
+    parts: Router,
+    caller: Chatter,
+    session: Annotated[str, Header(alias="Roost-Session", description="Makes the conversation durable.")] = "",
+    task: Annotated[str, Header(alias="Roost-Task", description="Answer with no tools, outside the session.")] = "",
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Send the last message to the agent that `model` names, with the earlier ones as its history."""
+    headers = dict(request.headers.raw)
+    body = await read_body(request.receive, headers.get(b"content-length"))
+    asked, metadata = parse_body(body, NewCompletion, "metadata", wordy="messages")
+    errand, key = await errand_for(asked, metadata, headers, caller, parts.store.sessions)
+    logs.bind(tenant=caller.tenant, session=errand.key.session)
+    reply = Reply(parts, errand, asked.model)
+    try:
+        async with WhileConnected(request.receive):
+            if asked.stream:
+                chunks = reply.chunks(with_usage=bool(asked.stream_options and asked.stream_options.include_usage))
+                await anext(chunks)
+                return EventStream(chunks, _about(errand, key))
+            response = json_response(await reply.whole())
+    except ClientDisconnect:
+        raise
+    except Exception as error:
+        return openai_error_response(error, _about(errand, key))
+    response.raw_headers += _about(errand, key)
+    return response
+
+
+@routes.get("/v1/models", **operation("chat", {200: answer("By name.", as_json(ModelList))}, error=OpenAIError))
+async def list_models(parts: Router, caller: Chatter) -> Response:
+    """The agents that are served."""
+    return json_response(ModelList([ModelView(agent) for agent in sorted(parts.membership.agents)]))
+
+
+@routes.get(
+    "/v1/models/{id}",
+    **operation("chat", {200: answer("The agent.", as_json(ModelView))}, {404: _NO_AGENT}, error=OpenAIError),
+)
+async def get_model(parts: Router, caller: Chatter, id: str) -> Response:
+    """One agent."""
+    if id not in parts.membership.agents:
+        raise Refusal(404, "unknown_agent", "No worker serves this agent. GET /v1/models lists them.")
+    return json_response(ModelView(id))
+
+
+def _about(errand: Errand, key: str) -> Headers:
+    """Once a message may have been accepted: where its run is, and how to ask for that run again."""
+    if not (advice := retry_advice(errand, key)):
+        return served_by(errand)
+    run = [(b"roost-run", errand.run.encode())] if errand.run else []
+    return [(b"roost-session", quote(errand.key.session, safe=":@").encode()), *run, *served_by(errand), *advice]
