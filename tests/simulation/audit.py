@@ -67,6 +67,7 @@ class Audit:
 
     def _message_accepted(self, event, body):
         self.messages[body.content].append(event.run)
+        self._tally["message: rewinds the window"] += body.rewind is not None
         if body.steer:
             require(self.runs[event.run] is self._live, "steering joined a run that is not live")
             self._live.unread += 1

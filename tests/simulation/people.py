@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from roost.cluster.messages import Follow
 from roost.kernel.budget import Limits
+from roost.kernel.events import Line
 from roost.kernel.inputs import Cancel, Decide, Send
 from roost.kernel.values import raw
 from roost.store.interface import SessionKey
@@ -33,6 +34,7 @@ class People:
         self.diligent = world.chance(0.85)
         """Whether every decision is answered in the end."""
         self.approved = set()
+        self._said = {key: [] for key in self.keys}
         self._seen = set()
         self._tasks = []
 
@@ -76,7 +78,10 @@ class People:
             budget=dice.choice(_LIMITS) if world.chance(0.2) else None,
             if_busy=dice.choice(("queue", "queue", "queue", "steer", "steer", "interrupt", "reject")),
             stream=reply != "settled",
+            tools=world.chance(0.97),
+            history=self._history(key) if world.chance(0.15) else (),
         )
+        self._said[key].append(content)
         world.note(f"message: {send.if_busy}", f"{key.session} {content} {reply}")
         if world.chance(0.2):
             world.note("fault: a duplicate request")
@@ -87,6 +92,12 @@ class People:
             await self._router.deliver(Errand(key, Follow(errand.run), dice.choice(("settled", "stream")), errand.run))
         if errand.run and world.chance(0.05):
             await self._repeat(key, replace(send, body_hash="1" * 32))
+
+    def _history(self, key):
+        """The client's own copy of the conversation, which it may have cut short or edited."""
+        said = self._said[key][: self.world.dice.randint(1, 6)]
+        lines = [line for text in said for line in (Line("user", text), Line("assistant", "Edited."))]
+        return tuple(line for line in lines if line.role == "user" or self.world.chance(0.3))
 
     async def _repeat(self, key, send):
         await asyncio.sleep(self.world.dice.choice((0, 0.01, 1, 3)))
