@@ -76,6 +76,8 @@ def was_refused(error: BaseException) -> bool:
 
 def unavailable(url: DatabaseUrl, error: BaseException, *, maybe_written: bool = False) -> StoreUnavailable:
     cause = "it did not answer in time" if isinstance(error, TimeoutError) else _summary(error)
+    if cause.startswith("cannot switch to state"):
+        cause = "it closed the connection"  # Those are asyncpg's words when an idle connection has had a fatal error.
     message = f"Postgres at {url.place} is unavailable: {cause}."
     if isinstance(error, asyncpg.DuplicatePreparedStatementError | asyncpg.InvalidSQLStatementNameError):
         message += f" {POOLER_ADVICE}"
