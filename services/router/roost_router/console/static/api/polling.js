@@ -1,0 +1,63 @@
+// Keeps a view fresh, and keeps trying through trouble that will pass.
+
+const RETRY_SECONDS = [0.25, 1, 2, 4];
+
+const news = new EventTarget();
+const troubles = new Map();
+let nudges = 0;
+
+/** Run `work` now and then, while the tab is seen. Rejects with the first error that trying again cannot mend. */
+export async function poll(signal, seconds, work) {
+  let failures = 0;
+  try {
+    while (!signal.aborted) {
+      const seen = nudges;
+      try {
+        await work();
+        failures = 0;
+        report(work, null);
+      } catch (error) {
+        if (signal.aborted) return;
+        if (!error.passing) throw error;
+        if (failures++) report(work, error); // One broken connection is what a deploy looks like.
+      }
+      const wait = failures ? (RETRY_SECONDS[failures - 1] ?? RETRY_SECONDS.at(-1)) : seconds;
+      if (seen === nudges) await rest(signal, wait);
+    }
+  } finally {
+    report(work, null);
+  }
+}
+
+/** Something has changed, so every poll looks again now. */
+export function nudge() {
+  nudges++;
+  news.dispatchEvent(new Event("nudge"));
+}
+
+export function onTrouble(listener) {
+  news.addEventListener("trouble", () => listener([...troubles.values()][0]));
+}
+
+function report(work, error) {
+  if (troubles.get(work)?.message === error?.message) return;
+  if (error) troubles.set(work, error);
+  else troubles.delete(work);
+  news.dispatchEvent(new Event("trouble"));
+}
+
+function rest(signal, seconds) {
+  return new Promise((resolve) => {
+    const timer = setTimeout(() => document.hidden || wake(), seconds * 1000);
+    const wake = () => {
+      clearTimeout(timer);
+      news.removeEventListener("nudge", wake);
+      signal.removeEventListener("abort", wake);
+      resolve();
+    };
+    news.addEventListener("nudge", wake);
+    signal.addEventListener("abort", wake);
+  });
+}
+
+document.addEventListener("visibilitychange", () => document.hidden || nudge());

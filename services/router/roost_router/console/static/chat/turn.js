@@ -1,0 +1,66 @@
+// One turn of the chat: the message, what the agent did and said, and how its run stands.
+
+import { decisionCard } from "../decisions/card.js";
+import { announce, el, fill, rows } from "../ui/dom.js";
+import { count, dollars, duration } from "../ui/format.js";
+import { notice } from "../ui/states.js";
+import { badge, toneOf, wordFor } from "../ui/status.js";
+import { exact, valueView } from "../ui/value.js";
+import { bubble, stepList } from "./steps.js";
+
+export function turnRow() {
+  const [lines, steps, output, decisions, foot] = [1, 2, 3, 4, 5].map(() => el("div.stack"));
+  const showSteps = stepList(steps);
+  const showDecisions = rows(decisions, decisionCard, (decision) => decision.id);
+  let drawn, announced;
+
+  function update(turn) {
+    const { run, view } = turn;
+    fill(lines, turn.lines.length, () => turn.lines.map((line) => bubble(line.role, line.content)));
+    const stamp = `${turn.changes} ${turn.ended} ${turn.watched}`;
+    if (stamp === drawn) return;
+    drawn = stamp;
+    if (!view && !turn.watched) {
+      fill(output, turn.answer, () => turn.answer && bubble("assistant", turn.answer));
+      return;
+    }
+    const said = run?.steps.findLast((step) => step.type === "model" && !step.request.quiet);
+    const completed = view?.status === "completed";
+    const typed = completed && typeof view.output !== "string";
+    showSteps(run?.steps.filter((step) => !(typed && step === said)) ?? []);
+    fill(output, completed, () => completed && (typed || view.output !== said?.text) && outputView(view.output));
+    showDecisions(view?.decisions.filter((decision) => !turn.chain.isClosed(decision.id)) ?? []);
+    const status = statusOf(run);
+    fill(foot, `${status} ${view?.version}`, () => footer(status, run, view));
+    if (turn.watched && view && view.status !== announced) announce(news(view));
+    announced = view?.status;
+  }
+
+  return { node: el("article.turn", lines, steps, output, decisions, foot), update };
+}
+
+function outputView(output) {
+  return typeof output === "string" ? bubble("assistant", output) : el("div.value", valueView(output));
+}
+
+function statusOf(run) {
+  if (run?.status !== "running") return run?.status ?? "queued";
+  return run.steps.some((step) => step.type === "tool" && step.end === null) ? "acting" : "thinking";
+}
+
+function footer(status, run, view) {
+  if (!run?.ended || view?.status !== status) return el("p.turn-foot", badge(status));
+  const { tokens, cost_usd: cost } = view.usage;
+  const facts = [duration(run.spent.seconds * 1000), count(tokens, "token"), cost > 0 && dollars(cost)];
+  const line = el("p.turn-foot", status !== "completed" && badge(status), facts.filter(Boolean).join(" · "));
+  if (status === "completed") return line;
+  const effects = view.effects.filter((effect) => ["done", "in_doubt"].includes(effect.status));
+  const before = effects.map((effect) => [" ", el("code", exact(effect.tool)), ` is ${wordFor(effect.status).toLowerCase()}.`]);
+  const tone = toneOf(status) === "bad" ? "bad" : "warn";
+  return [(status !== "cancelled" || effects.length > 0) && notice(tone, view.reason?.message, before), line];
+}
+
+function news(view) {
+  if (view.status === "waiting") return "The run waits for a decision.";
+  return typeof view.output === "string" ? view.output : `${wordFor(view.status)}. ${view.reason?.message ?? ""}`;
+}

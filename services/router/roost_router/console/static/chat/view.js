@@ -1,0 +1,85 @@
+// The chat: one session's conversation, or the start of a new one.
+
+import { get, path, post, randomId } from "../api/http.js";
+import { nudge, poll } from "../api/polling.js";
+import { sessionHead } from "../sessions/head.js";
+import { sessionList } from "../sessions/list.js";
+import { href } from "../ui/address.js";
+import { el, eachFrame, fill, put, rows } from "../ui/dom.js";
+import { paneHead, splitView } from "../ui/split.js";
+import { loading, notice, state, withCode } from "../ui/states.js";
+import { composer } from "./composer.js";
+import { Conversation } from "./conversation.js";
+import { turnRow } from "./turn.js";
+
+const NEAR_END_PX = 80;
+const USER = "roost.user";
+
+export function chatView(signal) {
+  return splitView(sessionList("chat", signal), (pane, id, life) => (id ? showSession(pane, id, life) : showNew(pane, life)));
+}
+
+async function showSession(pane, id, signal) {
+  const head = sessionHead("chat", id);
+  const turns = el("div.turns");
+  const earlier = el("button.button.earlier", { type: "button", hidden: true }, "Show earlier messages");
+  const waiting = loading();
+  const scroll = el("div.scroll", { tabindex: 0, role: "region", "aria-label": "Conversation" });
+  const show = rows(turns, turnRow);
+  const conversation = new Conversation(id, eachFrame(draw));
+  const box = composer(id, signal, {
+    address: () => ({ session: id }),
+    sent: (run, content) => {
+      conversation.accepted(run, content);
+      scroll.scrollTop = scroll.scrollHeight;
+    },
+    cancel: () => post(path`sessions/${id}/cancel`).finally(nudge),
+  });
+
+  function draw() {
+    const atEnd = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < NEAR_END_PX;
+    if (conversation.session) head.update(conversation.session);
+    waiting.remove();
+    earlier.hidden = !conversation.hasEarlier;
+    show(conversation.shown);
+    box.setBusy(conversation.busy);
+    if (atEnd) scroll.scrollTop = scroll.scrollHeight;
+  }
+
+  earlier.addEventListener("click", () => conversation.showEarlier());
+  put(pane, head.node, put(scroll, el("div.thread", waiting, earlier, turns)), box.node);
+  get("models", {}, signal).catch((error) => error.code === "forbidden" && box.node.replaceWith(readOnly()));
+  await poll(signal, 1.5, () => conversation.refresh(signal));
+}
+
+async function showNew(pane, signal) {
+  const agent = el("select");
+  const user = el("input", { value: sessionStorage.getItem(USER), maxlength: 200, placeholder: "Optional" });
+  const absent = el("div", { role: "status" });
+  const session = `chat-${randomId(5)}`;
+  const box = composer("", signal, {
+    address: () => ({ session, agent: agent.value || undefined, user: user.value.trim() || undefined }),
+    sent: (run) => (location.hash = href("chat", run.session)),
+  });
+  user.addEventListener("input", () => sessionStorage.setItem(USER, user.value));
+  const choices = el(
+    "div.choices",
+    el("label.field", el("span", "Agent"), agent),
+    el("label.field", el("span", "Chat as user"), user),
+  );
+  const about = "The first message fixes a session's agent and user. Everything after it is on the record.";
+  const welcome = state("chat", "Start a session", about, choices, absent);
+  put(pane, paneHead("chat", el("h2", "New session")), el("div.scroll.centred", welcome), box.node);
+
+  const showAgents = rows(agent, (name) => ({ node: el("option", { value: name }, name) }));
+  await poll(signal, 3, async () => {
+    const names = (await get("models", {}, signal)).data.map((model) => model.id);
+    showAgents(names);
+    const advice = "No worker serves an agent yet. Start one with `roost worker APP`.";
+    fill(absent, names.length, () => !names.length && notice("warn", withCode(advice)));
+  });
+}
+
+function readOnly() {
+  return el("div.composer", notice("quiet", withCode("This key can read the session. Writing needs the role `chat`.")));
+}

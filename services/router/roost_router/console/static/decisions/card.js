@@ -1,0 +1,68 @@
+// One decision, with all that a person needs to answer it. Nothing in it is cut short.
+
+import { href } from "../ui/address.js";
+import { announce, el, fill } from "../ui/dom.js";
+import { moment, relative } from "../ui/format.js";
+import { icon } from "../ui/icons.js";
+import { notice } from "../ui/states.js";
+import { badge, toneOf, wordFor } from "../ui/status.js";
+import { exact, labelled, valueView } from "../ui/value.js";
+import { answerForm } from "./answer.js";
+import { verdict } from "./verdict.js";
+
+const DOUBT = "The call started, and its outcome is unknown. Check the system that it went to, then say what you found.";
+
+export function decisionCard(decision) {
+  const doubt = decision.kind === "in_doubt";
+  const [head, foot] = [el("header"), el("footer")];
+  const shown = valueView(decision.arguments, true);
+  const details = decision.details !== null && valueView(decision.details, true);
+  const hidesText = [shown, details].some((part) => part && part.querySelector(".invisible"));
+  const body = el(
+    "div.decision-body",
+    hidesText && notice("bad", "There are invisible characters here. Each is shown by its code, in its place."),
+    labelled("Arguments", shown),
+    details && labelled("Details", details),
+  );
+  const node = el("article.decision", { "aria-label": `Decision on ${decision.tool}` }, head, body, foot);
+  let closed = false;
+
+  function update(now) {
+    if (closed) return; // A refresh that left before the answer may come back after it.
+    closed = now.status !== "open";
+    node.classList.toggle("open", !closed);
+    fill(head, now.status, () => [
+      el("div.emblem", icon(doubt ? "doubt" : "decisions")),
+      el("h3", doubt ? "Did " : "Allow ", el("code", exact(now.tool)), doubt ? " take effect?" : "?"),
+      badge(now.status),
+      el("p.facts", facts(now)),
+      doubt && !closed && el("p.facts", DOUBT),
+    ]);
+    fill(foot, now.status, () => (closed ? outcome(now) : answerForm(now, answered)));
+  }
+
+  function answered(now) {
+    update(now);
+    announce(`${now.tool}: ${wordFor(now.status)}.`);
+  }
+
+  return { node, update };
+}
+
+function facts({ user, session, created_at, expires_at, status }) {
+  return [
+    el("span", "Asked ", user && ["by ", el("strong", exact(user)), " "], relative(created_at)),
+    el("span", "Session ", el("a", { href: href("chat", session) }, exact(session))),
+    expires_at && status === "open" && el("span.expiry", "Expires ", relative(expires_at)),
+  ];
+}
+
+function outcome(decision) {
+  const tone = toneOf(decision.status);
+  return el(
+    `p.outcome.${tone}`,
+    icon(tone === "good" ? "check" : "cross"),
+    el("span", verdict(decision)),
+    decision.answered_at && moment(decision.answered_at),
+  );
+}

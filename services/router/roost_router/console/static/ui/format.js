@@ -1,0 +1,58 @@
+// Numbers and times as people read them.
+
+import { el } from "./dom.js";
+
+const WHOLE = new Intl.NumberFormat("en");
+const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const UNITS = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["min", 60],
+];
+
+export function count(number, noun) {
+  return `${WHOLE.format(number)} ${noun}${Number(number) === 1 ? "" : "s"}`;
+}
+
+export function short(number) {
+  return number < 10_000 ? WHOLE.format(number) : SHORT.format(number);
+}
+
+export function dollars(amount) {
+  const usd = Number(amount);
+  if (usd > 0 && usd < 0.0001) return "<$0.0001";
+  return `$${usd.toFixed(4).replace(usd < 1 ? /0{1,2}$/ : /\d\d$/, "")}`;
+}
+
+export function percent(share) {
+  return `${(share * 100).toFixed(1)}%`;
+}
+
+export function duration(ms) {
+  if (ms < 1000) return `${Math.max(0, Math.round(ms))} ms`;
+  const [unit, seconds] = UNITS.find(([, size]) => ms >= size * 1000) ?? ["s", 1];
+  return `${Number((ms / 1000 / seconds).toFixed(1))} ${unit}`;
+}
+
+export function moment(at) {
+  return el("time", { datetime: new Date(at).toISOString() }, MOMENT.format(new Date(at)));
+}
+
+/** "5 min ago" or "in 2 h", kept up to date. */
+export function relative(at) {
+  const attributes = { datetime: new Date(at).toISOString(), title: MOMENT.format(new Date(at)) };
+  return el("time.relative", attributes, fromNow(at));
+}
+
+function fromNow(at) {
+  const seconds = (new Date(at) - Date.now()) / 1000;
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? [];
+  if (!unit) return seconds > 5 ? "in under a minute" : "just now";
+  const amount = `${Math.floor(Math.abs(seconds) / size)} ${unit}`;
+  return seconds > 0 ? `in ${amount}` : `${amount} ago`;
+}
+
+setInterval(() => {
+  for (const time of document.querySelectorAll("time.relative")) time.textContent = fromNow(time.dateTime);
+}, 5000);

@@ -1,0 +1,25 @@
+// A list beside the item that is chosen from it. A phone shows one or the other.
+
+import { href } from "./address.js";
+import { el, put } from "./dom.js";
+import { failure } from "./failure.js";
+import { icon } from "./icons.js";
+
+/** `list` is `{node, live, select(id)}`. `show(pane, id, signal)` fills the pane, and keeps it fresh. */
+export function splitView(list, show) {
+  const pane = el("section.pane");
+  const node = el("div.split", list.node, pane);
+  const open = (id, signal) => {
+    node.classList.toggle("chosen", id !== undefined);
+    list.select(id);
+    show(pane, id, signal).catch((error) => {
+      if (!signal.aborted) put(pane, pane.querySelector(".pane-head"), failure(error));
+    });
+  };
+  return { node, live: list.live, open };
+}
+
+export function paneHead(view, title, ...rest) {
+  const back = el("a.button.back", { href: href(view), "aria-label": "Back to the list" }, icon("back"));
+  return el("header.pane-head", back, el("div.pane-title", title), rest);
+}

@@ -1,0 +1,27 @@
+// What stands in for content: nothing yet, still loading, or a problem.
+
+import { el } from "./dom.js";
+import { icon } from "./icons.js";
+
+export function state(picture, title, text, ...more) {
+  return el("div.state", el("div.emblem", icon(picture)), el("h2", title), el("p", withCode(text)), more);
+}
+
+export function loading() {
+  return el("div.loading", { role: "status" }, el("span.unseen", "Loading"), el("i"), el("i"), el("i"));
+}
+
+export function notice(tone, ...content) {
+  return el(`div.notice.${tone}`, icon(tone === "quiet" ? "keys" : "warning"), el("p", content));
+}
+
+/** Why an action failed, for beside its button. */
+export function problem(error) {
+  const aboutKey = error.status === 401 || error.code === "forbidden";
+  return notice("bad", withCode(error.message), aboutKey && [" ", el("a", { href: "#/keys" }, "Change the key")]);
+}
+
+/** Messages, ours and the API's, put names between backticks. */
+export function withCode(message) {
+  return message.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", part) : part));
+}
