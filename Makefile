@@ -5,7 +5,7 @@ BIN := .venv/bin
 UV = $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(BIN)/uv)
 
 # The programs that the tests cannot fetch for themselves, where they are not installed. Each has a pytest marker.
-MISSING = $(strip $(foreach program,pgbouncer promtool,$(if $(shell PATH="$$PATH:/usr/sbin" command -v $(program)),,$(program))))
+MISSING = $(strip $(foreach program,chromium pgbouncer promtool,$(if $(shell PATH="$$PATH:/usr/sbin" command -v $(program)),,$(program))))
 
 .PHONY: run test simulate test-full-length chaos test-clients test-real-model loadtest rollout-test lint lock venv
 
