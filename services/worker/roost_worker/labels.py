@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from roost.app.opening import OpenApp
 from roost.kernel import events as e
 from roost.kernel.lifecycle import Status
-from roost.kernel.specs import CONTEXT_EXCEEDED, AgentSpec
+from roost.kernel.specs import CONTEXT_EXCEEDED, DAILY_SPEND, AgentSpec
 from roost.kernel.state import Call, Session
 from roost.kernel.step import Step
 
@@ -26,7 +26,7 @@ MODEL_FAILURES = (
 REASONS = {
     Status.COMPLETED: ("none",),
     Status.CANCELLED: ("cancelled", "interrupted", OTHER),
-    Status.EXHAUSTED: ("steps", "tokens", "cost_usd", "seconds", "tool_calls", OTHER),
+    Status.EXHAUSTED: ("steps", "tokens", "cost_usd", "seconds", "tool_calls", DAILY_SPEND, OTHER),
     Status.FAILED: (
         *MODEL_FAILURES,
         "crash_loop",
@@ -34,6 +34,7 @@ REASONS = {
         "loop_error",
         "model_empty_reply",
         "model_refused",
+        "unknown_price",
         OTHER,
     ),
 }
