@@ -237,3 +237,16 @@ async def test_giving_up_calls_none_of_the_apps_code(desk):
     d.running, d.lease = {}, "b"
     d.give(i.GiveUp())
     assert (d.view().reason.code, d.step.commands, d.view().decisions[0].kind) == ("crash_loop", [], "in_doubt")
+
+
+async def test_a_draining_worker_sleeps_while_it_reconciles_and_lets_go_when_its_time_is_up(desk):
+    d = await desk(pay={"reconcile": lambda ctx, what: "paid"})
+    d.send()
+    d.reply(call("pay"))
+    d.raises()
+    d.wait()
+    d.stop_at_ms = d.now_ms + 5000
+    d.wait(0)
+    assert (d.step.keep, d.step.wake_ms) == (True, d.stop_at_ms)
+    d.wait()
+    assert (d.step.keep, d.step.wake_ms, d.running) == (False, d.now_ms, {})

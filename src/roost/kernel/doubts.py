@@ -28,8 +28,10 @@ def pursue(draft: Draft, doubt: Doubt, *, may_reconcile: bool = True) -> None:
     if not (may_reconcile and tool and tool.has_reconcile and tool.fingerprint == started.fingerprint):
         _ask(draft, doubt)
     elif draft.is_past(started.timeout_at_ms):
-        if draft.draining:
-            draft.wake_at(draft.now_ms)
+        if (stop_at_ms := draft.moment.stop_at_ms) is not None:
+            if tasks.reconcile(started.call) in draft.running and draft.is_past(stop_at_ms):
+                draft.abort(tasks.reconcile(started.call))
+            draft.leaves_work = True
             return
         subject = Subject(
             doubt.agents,

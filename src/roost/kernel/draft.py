@@ -32,6 +32,8 @@ class Draft:
         """The run that an order was about."""
         self.refusal: Refusal | None = None
         self.wants_handover = False
+        self.leaves_work = False
+        """Something is due that a draining worker does not begin. It is due for others once the session is let go."""
         self.validated: dict[str, Raw] = {}
         """Arguments by call, so that a step validates them once and sees one value."""
         self.faults: list[BaseException] = []

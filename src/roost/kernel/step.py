@@ -51,6 +51,8 @@ def step(state: Session, happening: i.Input, agent: AgentSpec, moment: i.Moment)
         _advance(draft)
     live = draft.state.live
     keep = bool(draft.running) or (live is not None and live.ticking)
+    if draft.leaves_work and not keep:
+        draft.wake_at(draft.now_ms)
     return Step(
         draft.state,
         draft.events,
@@ -128,13 +130,14 @@ def _give_up(draft: Draft) -> None:
 def _advance(draft: Draft) -> None:
     version = -1
     while version != draft.state.version:
-        version, draft.wake_ms, draft.wants_handover = draft.state.version, None, False
+        version, draft.wake_ms = draft.state.version, None
+        draft.wants_handover = draft.leaves_work = False
         for doubt in draft.state.doubts:
             doubts.pursue(draft, doubt)
         if draft.state.live:
             _advance_live(draft, draft.live)
         elif (queued := draft.state.next_run) and draft.draining:
-            draft.wake_at(draft.now_ms)
+            draft.leaves_work = True
         elif queued:
             draft.emit(queued, e.RunStarted(draft.moment.worker, draft.moment.lease))
 
@@ -146,7 +149,7 @@ def _advance_live(draft: Draft, live: Live) -> None:
         return
     if not live.ticking:
         if draft.draining:
-            draft.wake_at(draft.now_ms)
+            draft.leaves_work = True
         else:
             draft.emit(root.id, e.RunResumed(moment.worker, moment.lease, "waiting"))
     elif live.stopping:
