@@ -12,7 +12,7 @@ from roost.client.client import RETRY_SECONDS
 from roost.client.views import Update
 from roost.kernel.chain import root_of
 from roost.kernel.lifecycle import ENDINGS, Status
-from roost.kernel.report import EventView, RunView
+from roost.kernel.report import DecisionView, EventView, RunView
 from roost_cli.remote import terminal
 from roost_cli.remote.chat import questions
 from roost_cli.remote.chat.keyboard import Keyboard
@@ -73,8 +73,7 @@ class Conversation:
                 self._screen.note("  (Ctrl-D leaves.)")
 
     async def _turn(self, text: str) -> None:
-        if self._unfinished and (live := await self._live_run()) != self._unfinished[0]:
-            await self._catch_up(ask=False)  # Somebody has answered elsewhere.
+        await self._catch_up(ask=False)  # Somebody may have answered elsewhere.
         run = await self._watch(self._client.stream(self._session, text, agent=self._agent, user=self._user))
         if run is None:
             return
@@ -97,7 +96,7 @@ class Conversation:
             self._unfinished[0] = run
             if ask and (fresh := [decision for decision in run.decisions if decision.id not in asked]):
                 asked.add(fresh[0].id)
-                await self._put(run, fresh[0].id)
+                await self._put(run, fresh[0])
             elif run.status in ENDINGS:
                 self._failed |= self._unfinished.pop(0).status is not Status.COMPLETED
             else:
@@ -105,8 +104,7 @@ class Conversation:
                     self._screen.note(questions.how_to_answer(decision), "")
                 return
 
-    async def _put(self, run: RunView, decision_id: str) -> None:
-        decision = next(decision for decision in run.decisions if decision.id == decision_id)
+    async def _put(self, run: RunView, decision: DecisionView) -> None:
         try:
             await questions.put(self._client, self._keyboard, decision, self._user)
         except KeyboardInterrupt:

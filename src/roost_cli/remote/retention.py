@@ -1,0 +1,110 @@
+"""`roost sessions prune` and `roost sessions erase`."""
+
+import re
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+
+from roost_cli.remote.connection import RETRY_SECONDS
+
+_UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_LATER_RETRY_SECONDS = 30.0
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be erased, and erase nothing.")]
+
+
+def _ago(age: str) -> datetime:
+    """`m` is no unit here: taken for minutes where months were meant, it would erase nearly everything."""
+    given = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([a-z]+)", age.strip())
+    if not given or given[2] not in _UNITS:
+        raise typer.BadParameter(f"Give a number and one of the units {', '.join(_UNITS)}, such as 30d.")
+    try:
+        return datetime.now(UTC) - timedelta(**{_UNITS[given[2]]: float(given[1])})
+    except OverflowError:
+        raise typer.BadParameter("That is before the calendar begins. Give a shorter time.") from None
+
+
+def prune(
+    before: Annotated[
+        datetime,
+        typer.Option("--older-than", parser=_ago, metavar="AGE", help="Since the last event: 30d, 12h, 90min, ..."),
+    ],
+    user: Annotated[str | None, typer.Option(help="Only this user's sessions.")] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Erase the sessions that have been idle for a time, and skip the busy ones."""
+    from roost_cli.remote import terminal
+
+    totals = _erase({"updated_before": before.isoformat(), "user": user}, dry_run)
+    what = f"{_counted(totals['sessions'], 'session', 'sessions')} idle since before {before:%Y-%m-%dT%H:%M:%SZ}"
+    terminal.say(_summary(what, totals, dry_run))
+
+
+def erase(user: Annotated[str, typer.Option(help="Whose data to erase.")], dry_run: DryRun = False) -> None:
+    """Erase all that one user left. Exits 1 if a busy session had to stay."""
+    from roost_cli.remote import terminal
+
+    totals = _erase({"user": user}, dry_run)
+    what = (
+        f"{_counted(totals['sessions'], 'session', 'sessions')}, {_counted(totals['memories'], 'memory', 'memories')} "
+        f"and {_counted(totals['results'], 'result', 'results')} of business keys"
+    )
+    terminal.say(_summary(what, totals, dry_run))
+    if totals["busy"] and not dry_run:
+        terminal.note("Cancel their runs or answer their decisions, then run this again.", "")
+        raise typer.Exit(1)
+
+
+def _erase(which: dict[str, str | None], dry_run: bool) -> Counter[str]:
+    """Name each session as its batch ends, so that an interrupted command has said what it did."""
+    import asyncio
+
+    import msgspec
+
+    from roost.client.failures import Patience
+    from roost.client.transport import Request, Transport
+    from roost.client.views import read
+    from roost_cli.remote import terminal
+
+    class Batch(msgspec.Struct):
+        sessions: list[str]
+        busy: list[str]
+        memories: int
+        results: int
+        next: str
+        more: bool
+
+    async def in_batches(transport: Transport) -> Counter[str]:
+        totals: Counter[str] = Counter()
+        after, more, retry_seconds = "", True, RETRY_SECONDS
+        while more:
+            request = Request("POST", ("erasures",), body={**which, "dry_run": dry_run, "after": after})
+            batch = read(await transport.fetch(request, Patience(retry_seconds)), Batch)
+            for fate, sessions in (("would erase" if dry_run else "erased", batch.sessions), ("busy", batch.busy)):
+                for session in sessions:
+                    terminal.say(f"{fate}  {session}")
+            totals.update(sessions=len(batch.sessions), busy=len(batch.busy))
+            totals.update(memories=batch.memories, results=batch.results)
+            after, more, retry_seconds = batch.next, batch.more, _LATER_RETRY_SECONDS
+        return totals
+
+    async def connected() -> Counter[str]:
+        transport = Transport(None, None)
+        transport.open()
+        try:
+            return await in_batches(transport)
+        finally:
+            await transport.close()
+
+    return asyncio.run(connected())
+
+
+def _summary(what: str, totals: Counter[str], dry_run: bool) -> str:
+    skipped = _counted(totals["busy"], "busy session", "busy sessions")
+    return f"Would erase {what}, and skip {skipped}." if dry_run else f"Erased {what}, and skipped {skipped}."
+
+
+def _counted(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"

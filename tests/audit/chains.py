@@ -1,0 +1,25 @@
+"""Exports of chains that a `Runtime` wrote, in the router's own lines."""
+
+from roost.audit.export import read_chain
+from roost.audit.lines import as_utf8, split_lines
+from roost.runtime import TENANT
+from roost.store.interface import SessionKey
+from roost.store.reading import pages
+from roost_router.routes.events import _line as line_of
+
+
+async def stored(runtime, session):
+    sessions, key = runtime._host.store.sessions, SessionKey(TENANT, session)
+    return [event async for page in pages(sessions, key, 0, (await sessions.row(key)).version) for event in page]
+
+
+def export(events):
+    return b"".join(map(line_of, events))
+
+
+def read(data, size=4096):
+    async def pieces():
+        for start in range(0, len(data), size):
+            yield data[start : start + size]
+
+    return read_chain(split_lines(as_utf8(pieces()), unended=True))

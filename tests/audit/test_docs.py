@@ -1,0 +1,38 @@
+"""docs/events.md gives every kind and part, each field, and each default."""
+
+import re
+from pathlib import Path
+
+import msgspec
+from msgspec import inspect
+
+from roost.kernel.events import BODIES, Body
+
+PAGE = Path(__file__).parents[2] / "docs/events.md"
+
+
+def defaults(kind):
+    return {
+        field.name: "" if field.required else f"`{msgspec.json.encode(field.default).decode()}`"
+        for field in inspect.type_info(kind).fields
+    }
+
+
+def parts():
+    """The structs that events hold, by name."""
+    found, todo = {}, list(inspect.multi_type_info(BODIES.values()))
+    while todo:
+        info = todo.pop()
+        if hasattr(info, "cls") and hasattr(info, "fields") and not issubclass(info.cls, Body):
+            found[info.cls.__name__] = info.cls
+        todo += [field.type for field in getattr(info, "fields", ())]
+        todo += [*getattr(info, "types", ()), *([info.item_type] if hasattr(info, "item_type") else [])]
+    return found
+
+
+def test_the_page_is_in_step_with_the_stored_format():
+    documented = {}
+    for section in PAGE.read_text().split("\n### ")[1:]:
+        rows = re.findall(r"^\| `(\w+)` \|([^|]*)\| \S", section, re.MULTILINE)
+        documented[section.partition("\n")[0].strip("`")] = {name: default.strip() for name, default in rows}
+    assert documented == {name: defaults(kind) for name, kind in (BODIES | parts()).items()}
