@@ -30,8 +30,9 @@ def main() -> None:
 
 
 def fingerprint() -> str:
-    """An editable install holds the checkout's path and a copy of the migrations."""
+    """An editable install holds the checkout's path and a copy of the migrations and the manifests."""
     sources = [CHECKOUT / "requirements.lock", CHECKOUT / "pyproject.toml", *sorted(CHECKOUT.glob("migrations/*.sql"))]
+    sources += sorted(CHECKOUT.glob("deploy/k8s/base/*"))
     return hashlib.sha256(b"".join(os.fsencode(path) + path.read_bytes() for path in sources)).hexdigest()
 
 

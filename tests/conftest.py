@@ -16,6 +16,9 @@ pytest.register_assert_rewrite("tests.support")
 for variable in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", "ROOST_", "OTEL_"))]:
     del os.environ[variable]
 
+# Hundreds of processes are started, and each would otherwise compile the whole source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 _database_numbers = itertools.count(1)
 
 

@@ -7,8 +7,9 @@ import typer
 
 from roost_cli import keys, servers, tenants
 from roost_cli.dev.command import dev
-from roost_cli.remote import audit, cluster, decisions, sessions
+from roost_cli.remote import audit, cluster, decisions, retention, sessions
 from roost_cli.remote.chat.command import chat
+from roost_cli.starter.command import init
 
 app = typer.Typer(
     name="roost",
@@ -18,8 +19,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
+app.command()(init)
 app.command()(dev)
 app.command()(chat)
+sessions.app.command()(retention.prune)
+sessions.app.command()(retention.erase)
 app.add_typer(sessions.app, name="sessions")
 app.command()(audit.events)
 app.command()(audit.verify)

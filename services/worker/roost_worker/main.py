@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, aclosing
 
 from roost.app.agent import App
 from roost.app.loading import load_app
@@ -12,6 +12,10 @@ from roost.cluster.lease import Lease
 from roost.cluster.membership import Membership
 from roost.cluster.notices import Notices
 from roost.cluster.settings import WorkerSettings
+from roost.limits.calls import LimitedCalls
+from roost.limits.counters import Counters
+from roost.limits.policies import Policies
+from roost.limits.slots import Slots
 from roost.models.http import open_http
 from roost.runner.host import Host
 from roost_worker.api import Api, metrics
@@ -48,15 +52,21 @@ async def _serve(app: App, source: str, settings: WorkerSettings) -> None:
             metrics_sock = serving.listen(settings.listen_host, settings.metrics_port, "--metrics-port")
             await stack.enter_async_context(serving.serve(metrics, metrics_sock))
 
+        membership = Membership(store.workers, notices)
+        policies = Policies(store.tenants)
+        await serving.wait_for_database(policies.refresh, settings.database_wait_seconds)
+        counters = await stack.enter_async_context(aclosing(Counters(settings.redis_url, secret)))
+        slots = Slots(policies, counters, lambda: len(membership.members))
+        host.limited = LimitedCalls(policies, slots, store.tenants)
+
         # Registered before it answers a probe, so that a deploy never counts on a worker that is not in the ring.
         await serving.wait_for_database(lease.start, settings.database_wait_seconds)
         api = Api(worker, secret, metrics=settings.metrics_port is None)
         server = await stack.enter_async_context(serving.serve(api, sock))
-        membership = Membership(store.workers, notices)
         membership.on_change(lambda: _drain_if_told(worker, membership, settings))
         sweeper = Sweeper(worker, lambda agent, key: membership.ring(agent).pick(key) == name)
         renewing = lease.run_in_thread(lambda: serving.connected_workers(settings))
-        for duty in (renewing, membership.run(), sweeper.run()):
+        for duty in (renewing, membership.run(), sweeper.run(), policies.run(), slots.run()):
             stack.callback(asyncio.create_task(duty).cancel)
         log.info("Worker %s serves %s at %s.", name, ", ".join(opened.agents), url)
 

@@ -7,13 +7,15 @@ from roost.errors import Refusal
 from roost.limits.counters import Counters
 from roost.limits.policies import Policies
 
-# The key holds the time at which the tenant will have paid off its requests so far.
+# The key holds the time at which the tenant will have paid off its requests so far. That debt is capped at one
+# burst, or one from a lower rate would outlive a raise.
 _TAKE = """
 local interval, burst = tonumber(ARGV[1]), tonumber(ARGV[2])
-local paid = math.min(math.max(tonumber(redis.call('GET', KEYS[1]) or 0), now), now + burst) + interval
-if paid - now > burst + 0.001 then return math.ceil(paid - now - burst) end
-redis.call('SET', KEYS[1], string.format('%.3f', paid), 'PX', math.ceil(burst) + 1000)
-return 0"""
+local owed = math.min(math.max(tonumber(redis.call('GET', KEYS[1]) or 0) - now, 0), burst)
+local wait = math.max(0, math.ceil(owed + interval - burst - 0.001))
+if wait == 0 then owed = owed + interval end
+redis.call('SET', KEYS[1], string.format('%.3f', now + owed), 'PX', math.ceil(burst) + 1000)
+return wait"""
 
 
 class RateLimited(Refusal):
@@ -50,8 +52,7 @@ class Rates:
 
     def _take_own_share(self, tenant: str, rate: float) -> float:
         now, burst_seconds = time.monotonic(), max(1, 1 / rate)
-        owed_seconds = min(max(self._paid_at.get(tenant, now) - now, 0), burst_seconds) + 1 / rate
-        if owed_seconds > burst_seconds + 1e-9:
-            return owed_seconds - burst_seconds
-        self._paid_at[tenant] = now + owed_seconds
-        return 0
+        owed_seconds = min(max(self._paid_at.get(tenant, now) - now, 0), burst_seconds)
+        wait_seconds = max(0, owed_seconds + 1 / rate - burst_seconds - 1e-6)
+        self._paid_at[tenant] = now + owed_seconds + (0 if wait_seconds else 1 / rate)
+        return wait_seconds
