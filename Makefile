@@ -2,12 +2,13 @@
 PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
+PEERS := .tools/peers
 UV = $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(BIN)/uv)
 
 # The programs that the tests cannot fetch for themselves, where they are not installed. Each has a pytest marker.
 MISSING = $(strip $(foreach program,chromium pgbouncer promtool,$(if $(shell PATH="$$PATH:/usr/sbin" command -v $(program)),,$(program))))
 
-.PHONY: run test simulate test-full-length chaos test-clients test-real-model loadtest rollout-test lint lock venv
+.PHONY: run test simulate test-full-length chaos test-clients test-real-model loadtest bench bench-all rollout-test lint lock venv
 
 # Postgres, Redis, a router and two workers. For example: make run ARGS="app.py --port 9000"
 run: venv
@@ -41,6 +42,19 @@ test-real-model: venv
 # The k6 scenarios against `roost dev`. For example: make loadtest LOADTEST_USERS=50 ARGS="--first-token-seconds 2"
 loadtest: venv
 	$(BIN)/python -m loadtests.dev $(ARGS)
+
+# Roost against a bare handler and other frameworks. docs/performance.md names the rest, as in: make bench ARGS=misses
+bench: venv $(if $(filter peers,$(or $(ARGS),peers)),$(PEERS)/.installed)
+	$(BIN)/python -m loadtests.bench $(or $(ARGS),peers)
+
+# Every figure in docs/performance.md, and its chart.
+bench-all:
+	$(MAKE) bench ARGS="peers storage misses streams overload crowd tenants soak --chart docs/performance.svg"
+
+$(PEERS)/.installed: loadtests/bench/peers/requirements.lock | venv
+	$(UV) venv --quiet --clear --python $(BIN)/python $(PEERS)
+	$(UV) pip install --quiet --python $(PEERS) -r $<
+	touch $@
 
 # Rolling deploys under k6 load, on the cluster that kubectl points at. docs/operations.md lists its variables.
 rollout-test:

@@ -1,0 +1,47 @@
+"""`make bench`: runs the benchmarks that are named, and prints their figures as Markdown."""
+
+import argparse
+import os
+import platform
+import resource
+import sys
+from functools import partial
+from pathlib import Path
+
+import uvloop
+
+from loadtests.bench import capacity, compare, crowd, history, tenants
+from loadtests.bench.turns import Refused
+
+
+def main() -> None:
+    benchmarks = {
+        "peers": lambda: compare.compare(chart_path=arguments.chart),
+        "floor": partial(compare.compare, peers=False),
+        "storage": history.storage,
+        "misses": history.misses,
+        "streams": capacity.streams,
+        "overload": capacity.overload,
+        "crowd": crowd.crowd,
+        "tenants": tenants.tenants,
+        "soak": capacity.soak,
+    }
+    parser = argparse.ArgumentParser(prog="python -m loadtests.bench", description=__doc__)
+    parser.add_argument("names", nargs="+", choices=benchmarks)
+    parser.add_argument("--chart", type=Path, help="where `peers` writes its chart, as SVG")
+    arguments = parser.parse_args()
+    if sys.platform != "linux":
+        sys.exit("The benchmarks read each process's CPU clock, which needs Linux. Run them in a container.")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, load average {os.getloadavg()[0]:.1f}")
+    for name in arguments.names:
+        uvloop.run(benchmarks[name]())
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Refused as refusal:
+        sys.exit(f"A turn was refused with {refusal}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,37 @@
+"""The tool turn: a 200-byte message, one tool call with a 300-byte result, and a 400-byte answer."""
+
+import itertools
+import random
+import string
+
+MODEL = "gpt-4o-mini"
+INSTRUCTIONS = "Look it up, and then answer."
+BREAK = "BREAK"
+"""In a message, this has the model make a call that raises."""
+FOUND = "FOUND"
+"""How the tool's result begins."""
+
+_random = random.Random(0)
+_WORDS = ["".join(_random.choices(string.ascii_lowercase, k=_random.randint(2, 9))) for _ in range(2000)]
+# Texts differ, or Postgres would compress a whole history to almost nothing.
+_TEXTS = itertools.cycle([" ".join(_random.choices(_WORDS, k=140)) for _ in range(1009)])
+
+
+def text(size: int, start: str = "") -> str:
+    return (start + next(_TEXTS))[: size - 1] + "."
+
+
+def message(*, breaks: bool = False) -> str:
+    return text(200, BREAK if breaks else "")
+
+
+async def lookup(query: str) -> str:
+    """Look something up."""
+    if query == BREAK:
+        raise RuntimeError("The lookup broke.")
+    return text(300, FOUND)
+
+
+def verdict(results: int, *, found: bool) -> str:
+    """How an answer begins: with how many results the model was shown, and whether the last was the tool's own."""
+    return f"{results:06} {'found' if found else 'error'} "
