@@ -16,6 +16,8 @@ method, url, body = sys.argv[1:]
 print(http.urlopen(http.Request(url, body.encode() or None, method=method), timeout=300).read().decode())
 """
 _HOPELESS = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
+_MAX_RESTARTS = 4
+"""A migration may need a few, while the trial's Postgres is pulled and started."""
 
 
 class Fleet:
@@ -85,8 +87,8 @@ def _is_ready(pod: dict[str, Any]) -> bool:
         raise Stop(f"The pod {name} has failed.")
     for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
         waiting = container["state"].get("waiting", {})
-        if waiting.get("reason") in _HOPELESS:
-            raise Stop(f"The pod {name} cannot start: {waiting.get('message', waiting['reason'])}")
+        if waiting.get("reason") in _HOPELESS or (waiting and container["restartCount"] >= _MAX_RESTARTS):
+            raise Stop(f"The pod {name} cannot start: {waiting.get('message') or waiting.get('reason')}")
     return any(
         (condition["type"], condition["status"]) == ("Ready", "True") for condition in status.get("conditions", [])
     )
