@@ -149,6 +149,15 @@ async def test_listings_and_answers_keep_other_peoples_text_as_text(client):
     assert (await roost("sessions", "--updated-before", "2001-01-01")).stdout == ""
 
 
+async def test_a_doubts_result_keeps_its_digits(client, site):
+    run = await client.send("s", "call wire P-1")
+    shown = await roost("decide", run.decisions[0].id, "happened", "--result", '{"paid":\r\n12345678901234567.890}')
+    assert shown.stdout == 'Happened: wire {"payment":"P-1"}\n'
+    await client.run("s", run.id, wait=True)
+    assert site.model.requests[-1]["messages"][-1]["content"] == '{"paid":12345678901234567.890}'
+    assert (await roost("verify", "s")).exit_code == 0
+
+
 async def test_an_export_verifies_and_rebuilds_its_prompts_with_no_server(client, site, tmp_path, monkeypatch):
     first = await client.send("s", "Zoë\u2028\0\r\n")
     last = await client.send("s", "call look_up P-1")

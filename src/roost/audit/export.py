@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+from contextlib import suppress
 from datetime import datetime
 
 import msgspec
@@ -74,7 +75,7 @@ async def _unreadable(seq: int, number: int, line: bytes, rest: AsyncIterator[tu
     if seq == 1 and seq_of(line) is None:
         advice = "Give what `roost events SESSION --export` wrote, not reformatted."
         return BrokenChain(1, "event_changed", f"is not on line {number}, which is no line of an export. {advice}")
-    if await anext(rest, None) is None:
+    if await anext(_ahead(rest), None) is None:
         return BrokenChain(seq, "event_changed", f"was cut off or changed: line {number}, the last, is no whole event.")
     return BrokenChain(seq, "event_changed", f"was changed: line {number} is not an event as Roost writes one.")
 
@@ -89,7 +90,14 @@ async def _misfit(
         return BrokenChain(seq, "event_changed", f"was changed: line {number} does not match its hash{other}.")
     if found.seq < seq:
         return BrokenChain(found.seq, "event_duplicated", f"was duplicated: it comes again on line {number}.")
-    async for later, line in rest:
+    async for later, line in _ahead(rest):
         if seq_of(line) == seq:
             return BrokenChain(seq, "event_reordered", f"was reordered: it is on line {later}, not line {number}.")
     return BrokenChain(seq, "event_dropped", f"was dropped: line {number} goes on with event {found.seq}.")
+
+
+async def _ahead(rest: AsyncIterator[tuple[int, bytes]]) -> AsyncIterator[tuple[int, bytes]]:
+    """The lines after a fault. A later fault, such as a download that breaks, must not hide the first."""
+    with suppress(RoostError):
+        async for numbered in rest:
+            yield numbered

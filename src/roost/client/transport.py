@@ -105,12 +105,18 @@ def _given(fields: Mapping[str, object]) -> dict[str, object]:
 
 
 def _encode(body: Mapping[str, object]) -> bytes:
+    return msgspec.json.encode({name: _json(value) for name, value in _given(body).items()})
+
+
+def _json(value: object) -> msgspec.Raw:
     """A NaN is sent as it is, for the router to refuse. msgspec would send null, which as a budget is no limit."""
+    if isinstance(value, msgspec.Raw):
+        return value
     try:
-        text = json.dumps(_given(body), default=msgspec.to_builtins, ensure_ascii=False, separators=(",", ":"))
+        text = json.dumps(value, default=msgspec.to_builtins, ensure_ascii=False, separators=(",", ":"))
     except (TypeError, ValueError) as error:
         raise ClientError("invalid_request", f"The request has no JSON form: {error}.") from None
-    return text.encode(errors="backslashreplace")
+    return msgspec.Raw(text.encode(errors="backslashreplace"))
 
 
 def _variable(name: str) -> str:

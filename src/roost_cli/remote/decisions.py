@@ -1,6 +1,5 @@
 """`roost decisions` and `roost decide`."""
 
-import json
 from typing import Annotated, Any, Literal
 
 import typer
@@ -58,7 +57,10 @@ def decide(
 
 
 def _value(text: str) -> object:
+    """JSON goes as it was typed, so that its numbers keep their digits."""
+    import msgspec
+
     try:
-        return json.loads(text)
+        return msgspec.json.decode(text, type=msgspec.Raw)
     except ValueError:
         return text

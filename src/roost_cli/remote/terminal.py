@@ -16,6 +16,7 @@ _STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u2
 _BEYOND_ASCII = re.compile("[^\n -~]")
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _ROWS_AT_ONCE = 500
+_BRIEF_CHARS = 200
 
 
 def prose(text: str) -> str:
@@ -32,8 +33,8 @@ def as_json(value: object) -> str:
     return _ENCODER.encode(value).decode()
 
 
-def brief(text: str, limit: int = 200) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}... ({len(text):,} characters)"
+def brief(text: str) -> str:
+    return text if len(text) <= _BRIEF_CHARS else f"{text[:_BRIEF_CHARS]}... ({len(text):,} characters)"
 
 
 def say(text: str, style: str = "") -> None:

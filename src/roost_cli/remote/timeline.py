@@ -62,7 +62,7 @@ def _summary(seq: int, body: e.Body) -> str:
         case e.SubRunStarted():
             return f"{body.agent}: {_quoted(body.task)}"
         case e.RunFinished() | e.RunStopping():
-            return _parts(body.status, body.reason and f"{body.reason.code}: {body.reason.message}")
+            return _parts(body.status, body.reason and body.reason.message)
         case e.ModelRequested():
             again = body.attempt > 1 and f"attempt {body.attempt}"
             return _parts(body.model, f"{body.size:,} bytes", again, body.compact_keep and "to compact")

@@ -97,12 +97,14 @@ class Conversation:
             if ask and (fresh := [decision for decision in run.decisions if decision.id not in asked]):
                 asked.add(fresh[0].id)
                 await self._put(run, fresh[0])
-            elif run.status in ENDINGS:
-                self._failed |= self._unfinished.pop(0).status is not Status.COMPLETED
-            else:
-                for decision in run.decisions if ask else ():
-                    self._screen.note(questions.how_to_answer(decision), "")
+                if run.status in ENDINGS:  # A doubt outlives its run, whose stream has no more to tell.
+                    self._unfinished[0] = await self._client.run(self._session, run.id)
+                continue
+            for decision in run.decisions if ask else ():
+                self._screen.note(questions.how_to_answer(decision), "")
+            if run.status not in ENDINGS:
                 return
+            self._failed |= self._unfinished.pop(0).status is not Status.COMPLETED
 
     async def _put(self, run: RunView, decision: DecisionView) -> None:
         try:

@@ -1,5 +1,6 @@
 """A run as it happens: the agent's words on standard output, and what it does on standard error."""
 
+import shutil
 import sys
 
 from roost.client import Delta, Reset
@@ -9,8 +10,6 @@ from roost.kernel.report import EventView, RunView
 from roost.kernel.values import NULL
 from roost_cli.remote import terminal
 from roost_cli.remote.timeline import body_of, text_of
-
-_RESULT_CHARS = 100
 
 
 class Screen:
@@ -40,6 +39,11 @@ class Screen:
             self._in_line = False
             terminal.say("")
 
+    def _step(self, text: str) -> None:
+        """One row of the screen. `roost events` has the rest."""
+        width = max(40, shutil.get_terminal_size((120, 24)).columns)
+        self.note(text if len(text) < width else f"{text[: width - 4]}...")
+
     def _event(self, event: EventView) -> None:
         indent = "  " * (1 + (event.run or "").count("."))
         match body := body_of(event):
@@ -49,10 +53,10 @@ class Screen:
                 self.end_line()
                 for index, call in enumerate(body.calls):
                     self._tools[f"{event.seq}.{index}"] = call.name
-                    self.note(f"{indent}-> {terminal.brief(f'{call.name} {call.arguments}')}")
+                    self._step(f"{indent}-> {call.name} {call.arguments}")
             case e.ToolFinished():
-                result = "" if body.result == NULL else f": {terminal.brief(text_of(body.result), _RESULT_CHARS)}"
-                self.note(f"{indent}<- {self._tools.pop(body.call, 'the call')} {body.outcome}{result}")
+                result = "" if body.result == NULL else f": {text_of(body.result)}"
+                self._step(f"{indent}<- {self._tools.pop(body.call, 'the call')} {body.outcome}{result}")
             case e.ModelFailed() if body.then != "stop":
                 self.note(f"{indent}The model call failed ({body.reason.code}). Trying again.")
             case e.ContextCompacted():
