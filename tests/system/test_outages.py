@@ -21,6 +21,8 @@ from tests.system.site import FULL_LENGTH, LEASE_SECONDS, SHORT_LEASE, Site, nam
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.xdist_group("outages")]
 
 OUTAGE_SECONDS = 30 if FULL_LENGTH else 1.5 * LEASE_SECONDS
+READ_ONLY_SECONDS = max(OUTAGE_SECONDS, 23)
+"""A router can still read then, and sees no lease renewed. After 20 s of that it gives up on a frozen worker."""
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -81,8 +83,12 @@ async def read_only(site):
         await connection.close()
 
 
-@pytest.mark.parametrize("outage", [restarted, silent, read_only])
-async def test_a_postgres_outage_during_effects_causes_no_takeover_no_doubt_and_no_loss(site, outage, measured):
+@pytest.mark.parametrize(
+    ("outage", "seconds"), [(restarted, OUTAGE_SECONDS), (silent, OUTAGE_SECONDS), (read_only, READ_ONLY_SECONDS)]
+)
+async def test_a_postgres_outage_during_effects_causes_no_takeover_no_doubt_and_no_loss(
+    site, outage, seconds, measured
+):
     early, late, speaking = zip(*[await site.sessions_on(worker, 3) for worker in site.workers], strict=True)
     site.outside.hold(*early, *late, *speaking)
     payments = [site.begin(session, "pay") for session in early + late]
@@ -92,7 +98,7 @@ async def test_a_postgres_outage_during_effects_causes_no_takeover_no_doubt_and_
     (new,), key = names(1), {"Idempotency-Key": "once"}
 
     async with outage(site):
-        over, waits = time.monotonic() + OUTAGE_SECONDS, []
+        over, waits = time.monotonic() + seconds, []
         site.outside.let_go(*early, *speaking)
         while len(waits) < 2 or time.monotonic() < over:
             began = time.monotonic()
@@ -170,10 +176,8 @@ async def test_a_503_whose_commit_was_in_flight_carries_the_key_that_makes_a_ret
         response = await site.client.send(session, f"pay {session}", headers=key)
         return response.status != 503 and response.ok()
 
-    assert ((await eventually(retry, every=0.2))["output"], len(site.ledger[session])) == (
-        f"receipt 1 for {session}",
-        1,
-    )
+    run = await eventually(retry, every=0.2)
+    assert (run["output"], len(site.ledger[session])) == (f"receipt 1 for {session}", 1)
 
 
 @pytest.mark.parametrize("fault", [signal.SIGSTOP, signal.SIGKILL], ids=["frozen", "killed"])

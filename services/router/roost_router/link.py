@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import aiohttp
@@ -17,6 +18,7 @@ KEEP_ALIVE_SECONDS = 60.0
 SILENT_SECONDS = 20.0
 """The store calls a lease lapsed only while another worker is renewing. The last one is given up after this long."""
 CHECK_SECONDS = 1.0
+PROBE_SECONDS = 2.0
 
 T = TypeVar("T")
 
@@ -44,13 +46,16 @@ class Link:
             skip_auto_headers=("accept", "accept-encoding", "user-agent"),
         )
         self._store_up_since = time.monotonic()
+        self._answered: dict[str, float] = {}
+        """When each lease that is not being renewed last answered a probe."""
         membership.on_change(self._abandon_lapsed)
         self._checking = asyncio.create_task(self._keep_checking())
 
     def live(self, lease: str) -> WorkerRow | None:
         """The worker with this lease, unless it is gone, has lapsed or has long been silent with the store up."""
         worker = self._membership.by_lease(lease)
-        if worker and min(worker.silent_ms / 1000, time.monotonic() - self._store_up_since) < SILENT_SECONDS:
+        excused_until = max(self._store_up_since, self._answered.get(lease, self._store_up_since))
+        if worker and min(worker.silent_ms / 1000, time.monotonic() - excused_until) < SILENT_SECONDS:
             return worker
         return None
 
@@ -96,7 +101,16 @@ class Link:
     async def _keep_checking(self) -> None:
         while True:
             await asyncio.sleep(CHECK_SECONDS)
+            silent = [worker for worker in self._membership.members if worker.silent_ms / 1000 > SILENT_SECONDS / 2]
+            await asyncio.gather(*map(self._probe, silent))
+            self._answered = {lease: at for lease, at in self._answered.items() if self._membership.by_lease(lease)}
             self._abandon_lapsed()
+
+    async def _probe(self, worker: WorkerRow) -> None:
+        """A store that can be read but not written silences healthy workers too. Those still answer."""
+        with suppress(aiohttp.ClientError, OSError):
+            async with asyncio.timeout(PROBE_SECONDS), self._http.get(f"{worker.url}/healthz", allow_redirects=False):
+                self._answered[worker.lease] = time.monotonic()
 
     def _abandon_lapsed(self) -> None:
         if not self._membership.store_up:
