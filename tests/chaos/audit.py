@@ -6,8 +6,8 @@ from tests.support.client import session_path, text_of
 from tests.system.record import data_of, verified_chain
 
 
-async def audit_session(client, session, turns, outside):
-    """The session's events, and what is wrong with it."""
+async def audit_session(client, session, turns, outside, frozen):
+    """The session's events, and what is wrong with it. `frozen` holds the id of each process that had SIGSTOP."""
     events = await verified_chain(client, session)
     wrong = []
     if [data["content"] for data in data_of(events, "message.accepted")] != [turn.content for turn in turns]:
@@ -22,7 +22,7 @@ async def audit_session(client, session, turns, outside):
         stored = (await client.get(f"{session_path(session)}/runs/{turn.end['id']}")).ok()
         own = [event for event in events if event["run"] == turn.end["id"]]
         promises = _of_the_run(turn, stored, own, outside.model_calls[turn.ref])
-        promises |= _of_the_effects(turn, stored, own, outside.ledger[turn.ref])
+        promises |= _of_the_effects(turn, stored, own, outside.ledger[turn.ref], frozen)
         wrong += [f"{session}: {turn.content}: not so that {promise}" for promise, kept in promises.items() if not kept]
     return events, wrong
 
@@ -44,7 +44,7 @@ def _of_the_run(turn, run, events, model_calls):
     }
 
 
-def _of_the_effects(turn, run, events, ledger):
+def _of_the_effects(turn, run, events, ledger, frozen):
     started, finished = data_of(events, "tool.started"), data_of(events, "tool.finished")
     closed = Counter(data["status"] for data in data_of(events, "decision.closed"))
     keys, done = Counter(entry.key for entry in ledger), [data for data in finished if data["outcome"] == "done"]
@@ -57,6 +57,9 @@ def _of_the_effects(turn, run, events, ledger):
         statuses = [effect["status"] for effect in run["effects"]]
         promises["the run shows what is in the ledger"] = not ledger or "done" in statuses or "did_not_happen" in closed
         promises["there was no second effect unasked"] = len(keys) <= 1 + closed["did_not_happen"]
+        # `did_not_happen` is true when it is said. Only a worker frozen after its lease check can make it false.
+        late = [entry for entry in ledger if entry.key != started[-1]["key"]] if started else []
+        promises["only a frozen worker acted late"] = all(entry.pid in frozen for entry in late)
     if turn.verb in ("pay", "release"):
         promises["an at_most_once call ran at most once"] = set(keys.values()) <= {1}
     if turn.verb == "release":

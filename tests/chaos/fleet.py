@@ -26,6 +26,7 @@ class Fault:
 class Fleet:
     def __init__(self, cluster, postgres, redis, random):
         self.faults = []
+        self.frozen = set()
         self._cluster, self._random = cluster, random
         self._workers, self._routers, self._postgres, self._redis = [], [], [postgres], [redis]
         """Those that no fault is touching."""
@@ -92,6 +93,7 @@ class Fleet:
         await self._add_worker()
 
     async def _freeze_worker(self, worker):
+        self.frozen.add(worker.pid)
         worker.signal(signal.SIGSTOP)
         await asyncio.sleep(LEASE_SECONDS * self._random.choice([0.1, 0.4, 0.9, 1.3, 1.5]))
         worker.signal(signal.SIGCONT)

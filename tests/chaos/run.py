@@ -6,9 +6,9 @@ The seed fixes the order of the faults. It cannot fix the timing of real process
 import argparse
 import asyncio
 import io
+import logging
 import os
 import secrets
-import shutil
 import sys
 import tempfile
 import time
@@ -53,7 +53,7 @@ async def chaos(folder, faults, seed):
             sessions[turn.session].append(turn)
         for session, turns in sessions.items():
             try:
-                chain, found = await audit_session(fleet.client(), session, turns, outside)
+                chain, found = await audit_session(fleet.client(), session, turns, outside, fleet.frozen)
             except AssertionError as error:
                 wrong.append(f"{session}: {error}")
             else:
@@ -96,16 +96,16 @@ def main():
         parser.error("FAULTS must be from 1 to 10000.")
     for variable in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", "ROOST_"))]:
         del os.environ[variable]
+    logging.getLogger("aiohttp.server").disabled = True  # The scripted model logs each worker that dies on it.
     folder, began = Path(tempfile.mkdtemp(prefix="roost-chaos-")), time.monotonic()
-    print(f"Seed {options.seed}. The logs and the database are in {folder}, and stay there on failure.", flush=True)
+    print(f"Seed {options.seed}. The logs and the database are kept in {folder}.", flush=True)
     with redirect_stdout(io.StringIO()):  # A cluster prints its logs as it closes.
         summary, wrong = asyncio.run(chaos(folder, options.faults, options.seed))
     print(summary, *wrong, sep="\n")
-    verdict = f"{len(wrong)} things are wrong" if wrong else "Nothing was lost, doubled or stuck"
+    verdict = f"{len(wrong)} things are wrong" if wrong else "Nothing was lost, doubled unasked, or stuck"
     print(f"{verdict}. It took {time.monotonic() - began:.0f} s, with seed {options.seed}.")
     if wrong:
         sys.exit(1)
-    shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

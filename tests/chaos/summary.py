@@ -22,7 +22,7 @@ def summarise(faults, load, chains, outside):
     lines.append(f"chains verified: {len(chains)}, with {len(events)} events")
     lines.append(
         f"effects in the ledger: {sum(len({entry.key for entry in entries}) for entries in effects)}, "
-        f"from {sum(map(len, effects))} calls; messages with more than one: "
+        f"from {sum(map(len, effects))} calls; messages with two, the second after `did_not_happen`: "
         f"{sum(len({entry.key for entry in entries}) > 1 for entries in effects)}"
     )
     lines.append("seconds to resume:")
