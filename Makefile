@@ -8,11 +8,15 @@ UV = $(shell uv --version >/dev/null 2>&1 && echo uv || echo $(BIN)/uv)
 # The programs that the tests cannot fetch for themselves, where they are not installed. Each has a pytest marker.
 MISSING = $(strip $(foreach program,chromium pgbouncer promtool,$(if $(shell PATH="$$PATH:/usr/sbin" command -v $(program)),,$(program))))
 
-.PHONY: run test simulate test-full-length chaos test-clients test-real-model loadtest bench bench-all rollout-test lint lock venv
+.PHONY: run demo test simulate test-full-length chaos test-clients test-real-model loadtest bench bench-all rollout-test lint lock venv
 
 # Postgres, Redis, a router and two workers. For example: make run ARGS="app.py --port 9000"
 run: venv
 	@exec $(BIN)/python -m roost_cli dev $(ARGS)
+
+# A deploy, a runaway model, a killed worker and an audit, each checked as it is told.
+demo: venv
+	@$(BIN)/python -m demo.story
 
 # For example: make test ARGS="tests/kernel -x"
 test: venv

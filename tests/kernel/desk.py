@@ -28,7 +28,7 @@ class Desk:
     def __init__(self, spec):
         self.spec, self.state, self.chain = spec, Session(), []
         self.now_ms, self.lease, self.stop_at_ms, self.claims = 1_000_000, "a", None, {}
-        self.running, self.sent, self.started = {}, [], []
+        self.key, self.running, self.sent, self.started = ("t", "s"), {}, [], []
 
     @classmethod
     async def of(cls, agent):
@@ -36,10 +36,8 @@ class Desk:
 
     def give(self, happening):
         """Take one step, and return the kinds of its events."""
-        seed = sha256(b"%d" % len(self.chain)).digest()
-        moment = i.Moment(
-            ("t", "s"), self.now_ms, seed, "w", self.lease, set(self.running), self.stop_at_ms, self.claims
-        )
+        seed = sha256(f"{self.key} {len(self.chain)}".encode()).digest()
+        moment = i.Moment(self.key, self.now_ms, seed, "w", self.lease, set(self.running), self.stop_at_ms, self.claims)
         self.step = step(self.state, happening, self.spec, moment)
         self.state = self.step.state
         self.chain += self.step.events

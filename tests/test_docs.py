@@ -1,0 +1,69 @@
+"""The manual is checked against the product."""
+
+import ast
+import inspect
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+import roost
+from roost.kernel.lifecycle import TRANSITIONS
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These pages' examples need a server, and the tests of their topic run them.
+RUN_ELSEWHERE = {"client.md", "events.md", "openai.md"}
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page.name not in RUN_ELSEWHERE], ids=lambda page: page.name
+)
+async def test_a_pages_examples_run_one_after_another(page, monkeypatch):
+    module = ModuleType("example")
+    monkeypatch.setitem(sys.modules, "example", module)
+    for source in examples(page):
+        ran = eval(compile(source, str(page), "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), vars(module))
+        if inspect.isawaitable(ran):
+            await ran
+    for name, test in list(vars(module).items()):
+        if name.startswith("test_"):
+            await test()
+    assert any(getattr(value, "__module__", "").startswith("roost") for value in vars(module).values())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    broken = []
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_every_exported_name_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [name for name in roost.__all__ if not re.search(rf"[`@.]{name}\b", manual)] == []
+
+
+def test_the_lifecycle_is_drawn_from_the_real_table():
+    arrows = [
+        f"    {start} --> {end}: {trigger}" for start, ways in TRANSITIONS.items() for trigger, end in ways.items()
+    ]
+    assert "\n".join(["stateDiagram-v2", *arrows, "```"]) in (ROOT / "docs/architecture.md").read_text()
