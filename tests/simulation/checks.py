@@ -75,7 +75,7 @@ def _check_effects(scenario, audits):
     bank, by_key = scenario.bank, defaultdict(list)
     for audit in audits:
         for call in audit.calls.values():
-            if call.tool == "remember":
+            if call.starts and call.tool == "remember":
                 kept = sum(key in scenario.database.remembered for key in {start.key for start in call.starts})
                 require((call.outcome is e.Outcome.DONE) <= kept <= 1, f"a memory was kept {kept} times")
                 scenario.world.tally["tool: remembered"] += kept
