@@ -12,6 +12,7 @@ ROLES = {
     "GET /v1/sessions": {"chat", "audit", "admin"},
     "GET /v1/sessions/{id}": {"chat", "audit", "admin"},
     "DELETE /v1/sessions/{id}": {"admin"},
+    "POST /v1/erasures": {"admin"},
     "GET /v1/sessions/{id}/events": {"audit", "admin"},
     "GET /v1/decisions": {"approve", "audit", "admin"},
     "GET /v1/decisions/{id}": {"approve", "audit", "admin"},

@@ -203,3 +203,10 @@ async def test_deleting_an_idle_session_erases_all_but_its_business_keys(store):
     assert await store.sessions.read(KEY, 0) == again.events
     assert await store.sessions.read(namesake.key, 0) == namesake.events
     assert None not in await extras(store, namesake.key)
+
+
+async def test_a_delete_with_a_head_spares_a_session_that_has_moved_on(store):
+    first = await write(store)
+    second = await write(store, first)
+    heads = first.events[-1].hash, second.events[-1].hash, second.events[-1].hash
+    assert [await store.sessions.delete(KEY, head) for head in heads] == ["busy", "deleted", "missing"]

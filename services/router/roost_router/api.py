@@ -10,11 +10,22 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from roost.errors import Refusal, RoostError
-from roost_router import openapi
+from roost_router import console, openapi
 from roost_router.answers import error_response, invalid
 from roost_router.front import SESSIONS, Front
 from roost_router.parts import Parts
-from roost_router.routes import cluster, completions, decisions, events, memories, messages, probes, runs, sessions
+from roost_router.routes import (
+    cluster,
+    completions,
+    decisions,
+    erasures,
+    events,
+    memories,
+    messages,
+    probes,
+    runs,
+    sessions,
+)
 
 
 def build_api(parts: Parts, *, with_metrics: bool) -> ASGIApp:
@@ -29,7 +40,7 @@ def build_api(parts: Parts, *, with_metrics: bool) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False},  # It would record queries and exceptions' text.
     )
     api.state.parts = parts
-    for module in (messages, runs, sessions, events, decisions, memories, completions, cluster, probes):
+    for module in (messages, runs, sessions, erasures, events, decisions, memories, completions, cluster, probes, console):
         api.include_router(module.routes)
     if with_metrics:
         api.include_router(probes.metrics_routes)

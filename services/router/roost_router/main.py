@@ -16,6 +16,7 @@ from roost.cluster.tracing import open_tracer
 from roost.limits.counters import Counters
 from roost.limits.policies import Policies
 from roost.limits.rates import Rates
+from roost.store.postgres.remains import PostgresRemains
 from roost_router.access import Access
 from roost_router.api import build_api, build_metrics
 from roost_router.dispatcher import Dispatcher
@@ -68,7 +69,7 @@ async def _assemble(settings: RouterSettings, draining: asyncio.Event, stack: As
     stack.callback(asyncio.create_task(policies.run()).cancel)
     counters = await stack.enter_async_context(aclosing(Counters(settings.redis_url, secret)))
     access = Access(store.keys, membership, Rates(policies, counters), no_auth=settings.no_auth)
-    return Parts(store, notices, membership, access, link, dispatcher, draining, stopping)
+    return Parts(store, PostgresRemains(store.pool), notices, membership, access, link, dispatcher, draining, stopping)
 
 
 async def _drain(server: serving.Server, parts: Parts, drain_seconds: float) -> None:

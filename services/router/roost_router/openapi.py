@@ -11,7 +11,7 @@ from roost.kernel.report import RunView
 from roost_router import views
 from roost_router.completions.requests import NewCompletion
 from roost_router.completions.views import Completion, ModelList, OpenAIError
-from roost_router.requests import NewAnswer, NewMemory, NewMessage
+from roost_router.requests import NewAnswer, NewErasure, NewMemory, NewMessage
 
 Json = dict[str, Any]
 
@@ -30,6 +30,7 @@ _VIEWS = (
     views.DecisionPage,
     views.MemoryPage,
     views.Erased,
+    views.Erasure,
     views.ClusterView,
     views.Health,
     views.Error,
@@ -37,7 +38,7 @@ _VIEWS = (
     ModelList,
     OpenAIError,
 )
-_BODIES = (NewMessage, NewAnswer, NewMemory, NewCompletion)
+_BODIES = (NewMessage, NewAnswer, NewMemory, NewErasure, NewCompletion)
 _EVERYWHERE = {
     400: "The request is malformed. The message names the field.",
     401: "The key is missing, unknown or revoked.",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from roost.cluster.membership import Membership
 from roost.cluster.notices import Notices
 from roost.store.interface import Store
+from roost.store.postgres.remains import PostgresRemains
 from roost_router.access import Access
 from roost_router.dispatcher import Dispatcher
 from roost_router.link import Link
@@ -14,6 +15,7 @@ from roost_router.link import Link
 @dataclass(frozen=True, slots=True)
 class Parts:
     store: Store
+    remains: PostgresRemains
     notices: Notices
     membership: Membership
     access: Access

@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from roost.kernel.budget import MAX_COUNT
 from roost.kernel.events import Answer, IfBusy, Scope
 from roost.store import memories
-from roost_router.names import Name
+from roost_router.moments import Moment
+from roost_router.names import Name, Plain
 
 MAX_NOTE_CHARS = 10_000
 
@@ -68,3 +69,15 @@ class NewMemory(TierName):
     model_config = ConfigDict(json_schema_extra={"examples": [{"user": "alice", "text": "Prefers email."}]})
 
     text: str = Field(max_length=memories.MAX_TEXT_CHARS, pattern=r"\S")
+
+
+class NewErasure(Strict):
+    """It needs `updated_before`, `user` or both."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"user": "alice", "dry_run": True}]})
+
+    updated_before: Moment | None = Field(None, description="Only sessions whose last event came before this time.")
+    user: Name | None = Field(None, description="Only this user's sessions.")
+    dry_run: bool = Field(False, description="Say what would be erased, and erase nothing.")
+    after: Plain = Field("", description="The `next` of the batch before.")
+    limit: int = Field(100, ge=1, description="A batch holds at most 1,000, whatever is asked for.")

@@ -110,6 +110,17 @@ class Erased(Struct, frozen=True):
     erased: int
 
 
+class Erasure(Struct):
+    """The `sessions` that were erased, the `busy` ones that stay, and how many `memories` and `results` went."""
+
+    sessions: list[str]
+    busy: list[str]
+    memories: int
+    results: int
+    next: str
+    more: bool
+
+
 class WorkerView(Struct, frozen=True):
     """`share` is the part of each agent's ring that the worker holds, from 0 to 1."""
 

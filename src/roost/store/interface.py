@@ -218,8 +218,11 @@ class Sessions(Protocol):
     ) -> list[SessionRow]:
         """A tenant's sessions in the order of their ids. Both bounds on the time are exclusive."""
 
-    async def delete(self, key: SessionKey) -> Literal["deleted", "busy", "missing"]:
-        """Erase all of a session but its business keys, unless it has a `run` or is `in_doubt`."""
+    async def delete(self, key: SessionKey, head: bytes | None = None) -> Literal["deleted", "busy", "missing"]:
+        """Erase all of a session but its business keys, unless it has a `run` or is `in_doubt`.
+
+        With `head`, a session that has moved on from there counts as busy too.
+        """
 
 
 class Decisions(Protocol):

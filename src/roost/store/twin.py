@@ -288,11 +288,11 @@ class MemorySessions:
             and (updated_before_ms is None or row.updated_ms < updated_before_ms)
         ][:limit]
 
-    async def delete(self, key: SessionKey) -> Literal["deleted", "busy", "missing"]:
+    async def delete(self, key: SessionKey, head: bytes | None = None) -> Literal["deleted", "busy", "missing"]:
         session = self._sessions.get(key)
         if session is None:
             return "missing"
-        if session.row.run is not None or session.row.in_doubt:
+        if session.row.run is not None or session.row.in_doubt or head not in (None, session.row.head):
             return "busy"
         del self._sessions[key]
         self._decisions.erase(key)

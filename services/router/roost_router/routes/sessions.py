@@ -1,16 +1,14 @@
 """Listing, reading and deleting sessions."""
 
-import re
-from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import BeforeValidator
 from starlette.responses import Response
 
 from roost.errors import Refusal
 from roost.store.interface import SessionKey
 from roost_router.answers import json_response
+from roost_router.moments import Moment, as_ms
 from roost_router.names import Name, Plain
 from roost_router.openapi import answer, as_json, operation
 from roost_router.routes.parameters import (
@@ -28,18 +26,7 @@ from roost_router.views import SessionPage, SessionView
 
 routes = APIRouter(tags=["Sessions"], default_response_class=Response)
 
-
-def _written_out(text: str) -> str:
-    """Pydantic would take a bare number too, and guess its unit. An offset's `+` arrives as a space unless encoded."""
-    if not re.match(r"\d{4}-", text):
-        raise ValueError("Input should be an RFC 3339 time, such as 2030-01-31T09:00:00Z")
-    return re.sub(r"(:[\d.]+) (\d\d:\d\d)$", r"\1+\2", text)
-
-
-Moment = Annotated[
-    Annotated[datetime, BeforeValidator(_written_out)] | None,
-    Query(description="RFC 3339, such as `2030-01-31T09:00:00Z`. Exclusive."),
-]
+Bound = Annotated[Moment | None, Query(description="RFC 3339, such as `2030-01-31T09:00:00Z`. Exclusive.")]
 
 
 @routes.get("/v1/sessions", **operation("chat or audit", {200: answer("A page, by id.", as_json(SessionPage))}))
@@ -47,14 +34,14 @@ async def list_sessions(
     parts: Router,
     caller: Reader,
     user: Name | None = None,
-    updated_after: Moment = None,
-    updated_before: Moment = None,
+    updated_after: Bound = None,
+    updated_before: Bound = None,
     after: Plain = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> Response:
     """The tenant's sessions."""
     rows = await parts.store.sessions.page(
-        caller.tenant, after, limit + 1, user, _as_ms(updated_after), _as_ms(updated_before)
+        caller.tenant, after, limit + 1, user, as_ms(updated_after), as_ms(updated_before)
     )
     sessions = [SessionView.of(row) for row in rows[:limit]]
     return json_response(SessionPage(sessions, sessions[-1].id if sessions else after, len(rows) > limit))
@@ -82,11 +69,3 @@ async def delete_session(parts: Router, caller: Admin, id: SessionId) -> Respons
             advice = "Cancel the run or answer the decision, then delete it."
             raise Refusal(409, "session_busy", f"The session has an unfinished run or an open doubt. {advice}")
     return Response(status_code=204)
-
-
-def _as_ms(moment: datetime | None) -> int | None:
-    """A time with no zone is taken as UTC."""
-    if moment is None:
-        return None
-    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return (aware - datetime.fromtimestamp(0, UTC)) // timedelta(milliseconds=1)

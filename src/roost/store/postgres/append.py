@@ -93,7 +93,7 @@ _DECISIONS = Step(
         WHERE tenant = $tenant AND id = d.decision AND session = $session)""",
 )
 _CLAIMS = Step(
-    "tools:text[] keys:text[] changes:text[] claims:text[]",
+    "tools:text[] keys:text[] changes:text[] claims:text[] claimant:text",
     """changes AS (
         SELECT tool, decode(key, 'hex') AS key_digest, change, decode(claim, 'hex') AS claim
         FROM moved, unnest($tools, $keys, $changes, $claims) AS c(tool, key, change, claim)),
@@ -101,9 +101,9 @@ _CLAIMS = Step(
         INSERT INTO roost_claims (tenant, tool, key_digest, claim)
         SELECT $tenant, tool, key_digest, claim FROM changes WHERE change = 'running' ORDER BY tool, key_digest),
     settled AS (
-        INSERT INTO roost_claims (tenant, tool, key_digest, claim)
-        SELECT $tenant, tool, key_digest, claim FROM changes WHERE change = 'done'
-        ON CONFLICT (tenant, tool, key_digest) DO UPDATE SET claim = excluded.claim),
+        INSERT INTO roost_claims (tenant, tool, key_digest, claim, user_id)
+        SELECT $tenant, tool, key_digest, claim, $claimant FROM changes WHERE change = 'done'
+        ON CONFLICT (tenant, tool, key_digest) DO UPDATE SET claim = excluded.claim, user_id = excluded.user_id),
     freed AS (
         DELETE FROM roost_claims AS held USING changes AS c
         WHERE c.change = 'free' AND held.tenant = $tenant AND held.tool = c.tool AND held.key_digest = c.key_digest)""",
@@ -154,7 +154,7 @@ def _statement(commit: Commit) -> tuple[str, list[object], int]:
         size += sum(map(len, chain(*columns)))
     if commit.claims:
         steps.append(_CLAIMS)
-        arguments += (columns := _claims(commit))
+        arguments += (*(columns := _claims(commit)), commit.user)
         size += sum(map(len, chain(*columns)))
     return _sql(*steps), arguments, size
 

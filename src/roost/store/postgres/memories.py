@@ -14,9 +14,10 @@ _COLUMNS = "tenant, scope, owner, id, content, session, run, key_id, created_ms,
 
 # A row that is there is updated to what it was, so that the loser of a race is given the winner's.
 _ADD = f"""
-    INSERT INTO roost_memories ({_COLUMNS}, words)
+    INSERT INTO roost_memories ({_COLUMNS}, words, user_id)
     SELECT $1, $2, $3, $4::text, $5, $6, $7, $8, micros / 1000, lpad(to_hex(micros), 14, '0') || $4::text,
-           to_tsvector('english', $9::text)
+           to_tsvector('english', $9::text),
+           (SELECT user_id FROM roost_sessions WHERE tenant = $1 AND session = $6)
     FROM (SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint AS micros) AS clock
     ON CONFLICT (tenant, id) DO UPDATE SET created_ms = roost_memories.created_ms
     RETURNING {_COLUMNS}"""

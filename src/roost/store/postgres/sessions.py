@@ -84,7 +84,7 @@ _DUE = f"""
 
 # A commit that lands meanwhile is not in this statement's snapshot, so it must keep the session from going.
 _DELETE = f"""
-    WITH seen AS (SELECT head FROM roost_sessions WHERE {_KEY}),
+    WITH seen AS (SELECT coalesce($3::bytea, head) FROM roost_sessions WHERE {_KEY}),
     deleted AS (
         DELETE FROM roost_sessions WHERE {_KEY} AND head = (TABLE seen) AND run IS NULL AND NOT in_doubt RETURNING 1),
     commits AS (DELETE FROM roost_commits WHERE {_KEY} AND EXISTS (TABLE deleted)),
@@ -194,8 +194,8 @@ class PostgresSessions:
                 sql += f" AND updated_ms {sign} ${len(arguments)} AND updated_minute {sign}= ${len(arguments)} / 60000"
         return [_session(row) for row in await self._pool.run(f"{sql} ORDER BY session LIMIT $3", arguments)]
 
-    async def delete(self, key: SessionKey) -> Literal["deleted", "busy", "missing"]:
-        for (deleted,) in await self._pool.run(_DELETE, key, writes=True, seconds=_DELETE_SECONDS):
+    async def delete(self, key: SessionKey, head: bytes | None = None) -> Literal["deleted", "busy", "missing"]:
+        for (deleted,) in await self._pool.run(_DELETE, (*key, head), writes=True, seconds=_DELETE_SECONDS):
             return "deleted" if deleted else "busy"
         return "missing"
 
