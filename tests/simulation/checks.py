@@ -91,7 +91,7 @@ def _check_effects(scenario, audits):
         doubted = sum(call.in_doubt for _, call in calls)
         (tenant, first), applied = calls[0], bank.ledger[key]
         require(done + doubted <= 1, f"two calls of {first.tool} both hold one business key")
-        if first.starts[-1].effect is not e.Effect.READ:
+        if first.tool != "look_up":  # It has an effect in one release only, and another may have finished the call.
             require(applied >= done, f"call {first.id} of {first.tool} is recorded as done, and never took effect")
         if applied > done + doubted:
             require(key in bank.excused, f"call {first.id} of {first.tool} took effect, and the chain denies it")
