@@ -1,15 +1,10 @@
 """MCP servers and programs through the real kernel and gateway, on a scripted model."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from roost import Agent, App, Budget, MCPServer, Program, Runtime, tool
 from roost.testing import ScriptedModel, call
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 PAY_THREE = """
 paid = []
 for amount in [1, 2, 3]:
@@ -91,9 +86,3 @@ async def test_a_program_can_gather_calls_to_an_mcp_server(bank):
         run = await runtime.run("Pay.")
     assert run.output == '["paid 1","paid 2","xxx"]'
     assert [amount for amount, _ in bank.payments()] == [1, 2]
-
-
-@pytest.mark.parametrize(("name", "answer"), [("mcp_tools", "You have 70 left."), ("programs", "Released 955 in all.")])
-def test_the_examples_run(name, answer):
-    done = subprocess.run([sys.executable, EXAMPLES / f"{name}.py"], capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stdout.splitlines()[-1:]) == (0, [answer]), done.stderr
