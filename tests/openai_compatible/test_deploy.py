@@ -12,43 +12,38 @@ from tests.support.waiting import eventually
 CHATS = 4
 
 
-async def test_conversations_go_on_across_a_rolling_deploy_with_no_retry(database_url, tmp_path):
+async def test_conversations_go_on_while_the_router_and_the_worker_are_replaced(database_url, tmp_path):
     async with AsyncExitStack() as stack:
         site = await Site.open(stack, database_url, tmp_path, Conversations())
-        _, old = await asyncio.gather(site.cluster.router(), site.worker(APP))
-        admin = await site.client("acme", "admin")
-        client = await stack.enter_async_context(
-            AsyncOpenAI(base_url=f"{admin.url}/v1", api_key=admin.key, max_retries=0)
-        )
-        deployed = asyncio.Event()
+        old_router, old_worker = await asyncio.gather(site.cluster.router(), site.worker(APP))
+        client = AsyncOpenAI(base_url=f"{site.url}/v1", api_key=await site.cluster.key("acme", "chat"), max_retries=0)
+        await stack.enter_async_context(client)
 
         async def converse(chat):
-            lines, session, stream = [], f"chat-{chat}", chat % 2 == 1
-
-            async def say(text):
-                lines.append(text)
-                lines.append(await ask(client, turns(*lines), session, stream=stream))
-
-            await say("call pay")
-            await say(f"pause {chat}")
-            while not deployed.is_set():
-                await say(f"turn {len(lines)}")
-            await say("recall")
-            assert lines[1:4:2] == ["Done.", "Before after."]
-            assert lines[-1] == "Earlier: " + " | ".join(lines[:-2:2])
-            assert [message["content"] for message in await admin.messages(session)] == lines
-            return {event["data"]["worker"] for event in await admin.events(session) if event["kind"] == "run.started"}
-
-        async def draining():
-            return (await site.cluster.members())[old.name] == "draining"
+            lines = []
+            for text in ("call pay", f"pause {chat}", "Hello", "recall"):
+                lines += [text, await ask(client, turns(*lines, text), f"chat-{chat}", stream=chat % 2 == 1)]
+            return lines
 
         chats = asyncio.gather(*map(converse, range(CHATS)))
         await eventually(lambda: len(site.gates) == CHATS)
-        new = await site.worker(APP)
-        old.signal(signal.SIGTERM)
-        await eventually(draining)
+        router, worker = await asyncio.gather(site.cluster.router(), site.worker(APP))
+        client.base_url = f"{router.url}/v1"  # As a load balancer would.
+        for old in (old_router, old_worker):
+            old.signal(signal.SIGTERM)
+
+        async def both_drain():
+            states = await site.cluster.members(router)
+            return states[old_worker.name] == "draining" and not await old_router.answers("/readyz")
+
+        await eventually(both_drain, every=0.05)
         for gate in site.gates.values():
             gate.set()
-        assert await old.exited() == 0
-        deployed.set()
-        assert await chats == [{old.name, new.name}] * CHATS
+        admin = await site.cluster.client(router)
+        for chat, lines in enumerate(await chats):
+            recalled = f"Earlier: call pay | pause {chat} | Hello"
+            assert lines[1::2] == ["Done.", "Before after.", "You said: Hello", recalled]
+            assert [message["content"] for message in await admin.messages(f"chat-{chat}")] == lines
+            events = await admin.events(f"chat-{chat}")
+            served_by = [event["data"]["worker"] for event in events if event["kind"] == "run.started"]
+            assert served_by == [old_worker.name] * 2 + [worker.name] * 2

@@ -5,6 +5,7 @@ import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from tests.openai_compatible.asking import ask, turns
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="package")
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
@@ -178,3 +179,16 @@ async def test_a_refusal_is_the_clients_own_exception(client, stream):
     with pytest.raises(openai.AuthenticationError) as caught:
         await ask(client.with_options(api_key="wrong"), turns("Hello"), stream=stream)
     assert (caught.value.type, caught.value.code) == ("authentication_error", "invalid_key")
+
+
+async def test_a_tenant_over_its_rate_is_told_when_to_retry(site):
+    client = await site.client("hasty", "chat")
+    await site.store.tenants.change("hasty", {"requests_per_second": 0.01})
+
+    async def limited():
+        return (await client.get("/v1/models")).status == 429
+
+    await eventually(limited, every=0.1)
+    refused = await client.post(PATH, {"model": "payments", "messages": turns("Hello")})
+    assert (refused.status, refused.json["error"]["type"]) == (429, "rate_limit_error")
+    assert (int(refused.headers["Retry-After"]) > 1, "x-should-retry" in refused.headers) == (True, False)

@@ -4,12 +4,36 @@ import asyncio
 import signal
 from contextlib import AsyncExitStack
 
+import pytest
+import pytest_asyncio
+
 from roost.store.postgres import migrate
 from roost_cli.local import Postgres
 from roost_cli.local.ports import free_port
-from tests.router.conftest import APP, Site
+from tests.router.conftest import APP, Site, shared_site
 from tests.support.client import Client, text_of
 from tests.support.waiting import eventually
+
+on_the_shared_router = pytest.mark.asyncio(loop_scope="module")
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def impatient_site(postgres, migrated_template, tmp_path_factory):
+    async with shared_site(postgres, migrated_template, tmp_path_factory.mktemp("impatient")) as site:
+        await site.cluster.router(env={"ROOST_HOLD_SECONDS": "0.3"})
+        yield site
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def bare(impatient_site):
+    """A router that holds a message only for a moment, and has no worker until the test starts one."""
+    site = impatient_site
+    yield site
+    for worker in site.cluster.workers:
+        worker.kill()
+    for member in await site.store.workers.members():
+        await site.store.workers.deregister(member.lease)
+    site.gates.clear()
 
 
 async def test_with_no_keys_only_local_pages_are_served_and_metrics_keep_to_their_port(own_site):
@@ -39,9 +63,10 @@ async def test_a_message_is_held_for_the_first_worker_and_names_its_agent_among_
     assert (unnamed.status, "bank, desk" in unnamed.json["error"]["message"]) == (400, True)
 
 
-async def test_with_its_only_worker_drained_a_router_refuses_messages_and_still_reads(own_site):
-    router, worker = await asyncio.gather(own_site.cluster.router(env={"ROOST_HOLD_SECONDS": "0.3"}), own_site.worker())
-    client, operator = await own_site.client("acme", "chat"), await own_site.client(None, "operator")
+@on_the_shared_router
+async def test_with_its_only_worker_drained_a_router_refuses_messages_and_still_reads(bare, tenant):
+    [router], worker = bare.cluster.routers, await bare.worker()
+    client, operator = await bare.client(tenant, "chat"), await bare.client(None, "operator")
     run = (await client.send("s", "Hello")).ok()
     [drained] = (await operator.post(f"/v1/cluster/workers/{worker.name}/drain")).ok()["workers"]
     assert (drained["state"], drained["share"]) == ("draining", {"bank": 0})
@@ -54,31 +79,32 @@ async def test_with_its_only_worker_drained_a_router_refuses_messages_and_still_
     assert (text_of(frames), frames[-1].data) == ("You said: Hello", run)
 
 
-async def test_a_caller_whose_last_worker_dies_gets_the_key_that_makes_a_retry_safe(own_site):
-    router = own_site.cluster.router(env={"ROOST_HOLD_SECONDS": "0.3"})
-    _, worker = await asyncio.gather(router, own_site.worker())
-    client = await own_site.client("acme", "chat")
+@on_the_shared_router
+async def test_a_caller_whose_last_worker_dies_gets_the_key_that_makes_a_retry_safe(bare, tenant):
+    worker = await bare.worker()
+    client = await bare.client(tenant, "chat")
     sending = asyncio.create_task(client.send("s", "pause gate"))
-    await eventually(lambda: "gate" in own_site.gates)
+    await eventually(lambda: "gate" in bare.gates)
     worker.kill()
     failed = await sending
     assert (failed.status, failed.headers["x-should-retry"]) == (503, "false")
-    own_site.gates["gate"].set()
-    await own_site.worker()
+    bare.gates["gate"].set()
+    await bare.worker()
     retried = await client.send("s", "pause gate", headers={"Idempotency-Key": failed.headers["Idempotency-Key"]})
     assert retried.ok()["output"] == "Before after."
     assert len(await client.messages("s")) == 2
 
 
-async def test_a_stream_goes_on_from_another_worker_when_its_own_is_killed(own_site):
-    _, *workers = await asyncio.gather(own_site.cluster.router(), own_site.worker(), own_site.worker())
-    client, frames = await own_site.client("acme", "chat"), []
+@on_the_shared_router
+async def test_a_stream_goes_on_from_another_worker_when_its_own_is_killed(bare, tenant):
+    workers = await asyncio.gather(bare.worker(), bare.worker())
+    client, frames = await bare.client(tenant, "chat"), []
     async for frame in client.stream("s", "pause gate"):
         frames.append(frame)
         if frame.event == "delta" and all(worker.running for worker in workers):
             owner = next(frame.data["data"]["worker"] for frame in frames if frame.event == "run.started")
             next(worker for worker in workers if worker.name == owner).kill()
-            own_site.gates["gate"].set()
+            bare.gates["gate"].set()
     seqs = [frame.data["seq"] for frame in frames if "seq" in frame.data]
     assert (text_of(frames), frames[-1].data["status"]) == ("Before after.", "completed")
     assert seqs == sorted(set(seqs))

@@ -40,7 +40,8 @@ def build_api(parts: Parts, *, with_metrics: bool) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False},  # It would record queries and exceptions' text.
     )
     api.state.parts = parts
-    for module in (messages, runs, sessions, erasures, events, decisions, memories, completions, cluster, probes, console):
+    of_a_tenant = messages, runs, sessions, erasures, events, decisions, memories, completions
+    for module in (*of_a_tenant, cluster, probes, console):
         api.include_router(module.routes)
     if with_metrics:
         api.include_router(probes.metrics_routes)
