@@ -90,6 +90,8 @@ CREATE TABLE roost_decisions (
     status    text COLLATE "C" NOT NULL,
     opened    bytea NOT NULL,
     closed    bytea,
+    -- For an approval: the version of the tool that it is for.
+    bound_to  text,
     PRIMARY KEY (tenant, id),
     FOREIGN KEY (tenant, session) REFERENCES roost_sessions ON DELETE CASCADE
 );
@@ -108,7 +110,8 @@ CREATE TABLE roost_workers (
     lease           text COLLATE "C" PRIMARY KEY,
     name            text COLLATE "C" NOT NULL,
     url             text NOT NULL,
-    agents          text[] NOT NULL
+    agents          text[] NOT NULL,
+    revision        text NOT NULL DEFAULT ''
 ) WITH (fillfactor = 50);
 
 CREATE TABLE roost_keys (

@@ -12,6 +12,7 @@ import pytest
 
 from roost import Agent, App, Budget, Context, Runtime, tool
 from roost.testing import ScriptedModel, call
+from roost.tools.base import NotReached
 from tests.support.waiting import eventually
 
 SECRET = "https://bank.example/pay?api_key=hunter2"
@@ -210,3 +211,16 @@ async def test_the_context_says_where_a_call_belongs():
         {"branch": 7},
     )
     assert agent.model[0].requests[0]["messages"][0]["content"] == "Help alice at the bank."
+
+
+@pytest.mark.parametrize(("errors", "status"), [([NotReached], "failed"), ([OSError, NotReached], "in_doubt")])
+async def test_an_attempt_that_never_left_says_nothing_of_an_earlier_one(errors, status):
+    raised = iter(errors)
+
+    @tool(effect="idempotent", retries=1)
+    async def pay() -> None:
+        raise next(raised)("No connection.")
+
+    runtime, _ = runtime_for(pay)
+    async with runtime:
+        assert (await runtime.run("Pay")).effects[0].status == status

@@ -21,6 +21,7 @@ from roost.runner.host import Host
 from roost_worker.api import Api, metrics
 from roost_worker.sweeper import Sweeper
 from roost_worker.telemetry import observed
+from roost_worker.voiding import Voiding, revision_of
 from roost_worker.worker import Worker
 
 LAST_RESPONSES_SECONDS = 5.0
@@ -44,7 +45,9 @@ async def _serve(app: App, source: str, settings: WorkerSettings) -> None:
         sock = stack.enter_context(serving.listen(settings.listen_host, settings.listen_port))
         port = sock.getsockname()[1]
         name, url = settings.name_at(port), settings.url_at(port)
-        lease = Lease(store.workers, notices, name, url, opened.agents, settings.lease_seconds)
+        lease = Lease(
+            store.workers, notices, name, url, opened.agents, settings.lease_seconds, revision=revision_of(opened)
+        )
         host = Host(opened, store, http, name, lease.id, lease.held)
         worker = Worker(host, max_runs=settings.max_runs, cache_bytes=settings.cache_bytes)
         stack.enter_context(observed(worker))
@@ -66,7 +69,8 @@ async def _serve(app: App, source: str, settings: WorkerSettings) -> None:
         membership.on_change(lambda: _drain_if_told(worker, membership, settings))
         sweeper = Sweeper(worker, lambda agent, key: membership.ring(agent).pick(key) == name)
         renewing = lease.run_in_thread(lambda: serving.connected_workers(settings))
-        for duty in (renewing, membership.run(), sweeper.run(), policies.run(), slots.run()):
+        voiding = Voiding(worker, membership)
+        for duty in (renewing, membership.run(), sweeper.run(), voiding.run(), policies.run(), slots.run()):
             stack.callback(asyncio.create_task(duty).cancel)
         log.info("Worker %s serves %s at %s.", name, ", ".join(opened.agents), url)
 

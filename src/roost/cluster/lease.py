@@ -37,9 +37,11 @@ class Lease:
         agents: Iterable[str],
         lease_seconds: float = 10,
         id: str | None = None,
+        revision: str = "",
     ) -> None:
         self.id = id or secrets.token_hex(6)
         self.name, self.url, self.agents = name, url, tuple(agents)
+        self._revision = revision
         self.store_up = True
         """Whether the last renewal worked."""
         self.lapses = 0
@@ -144,7 +146,7 @@ class Lease:
                 return
             clock = asyncio.get_running_loop().time
             sent = clock()
-            row = WorkerRow(self.id, self.name, self.url, self.agents, self._state)
+            row = WorkerRow(self.id, self.name, self.url, self.agents, self._state, revision=self._revision)
             await workers.renew(row, round(self._seconds * 1000))
         finally:
             self._in_flight.discard(renewal)

@@ -18,7 +18,7 @@ from roost.kernel.events import Effect, Outcome
 from roost.kernel.outcomes import TIMEOUT
 from roost.kernel.values import clean, excerpt, parse, raw
 from roost.store.interface import SessionKey
-from roost.tools.base import Tool
+from roost.tools.base import NotReached, Tool
 from roost.tools.calling import Escaped, call
 from roost.tools.context import Context
 
@@ -51,6 +51,8 @@ class Gateway:
         try:
             result = await tool.run(self._context(command.subject), command.subject.arguments)
         except ToolError as error:
+            if isinstance(error, NotReached) and command.attempt > 1 and tool.effect is Effect.IDEMPOTENT:
+                return i.Unknown(command.call, command.attempt, type(error).__name__)
             return i.Returned(command.call, command.attempt, Outcome.FAILED, _told(error))
         except Exception as error:
             return i.Unknown(command.call, command.attempt, self._logged(error, "Tool", command.subject))

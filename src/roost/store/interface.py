@@ -134,6 +134,15 @@ class Backlog(Struct, frozen=True):
     """Sessions with a doubt."""
 
 
+def binding(tool: str, fingerprint: str, effect: str) -> str:
+    """The version of a tool that an approval is bound to."""
+    return f"{tool} {fingerprint} {effect}"
+
+
+def bound_to(opened: DecisionOpened) -> str | None:
+    return binding(opened.tool, opened.fingerprint, opened.effect) if opened.decision == "approval" else None
+
+
 class WorkerRow(Struct, frozen=True):
     """One process's lease."""
 
@@ -146,6 +155,8 @@ class WorkerRow(Struct, frozen=True):
     """The time since its last renewal."""
     lapsed: bool = False
     """Whether its time is up, so that its sessions may be taken over. Never true just after an outage."""
+    revision: str = ""
+    """Of its app's tools."""
 
 
 class KeyRow(Struct, frozen=True):
@@ -232,6 +243,9 @@ class Decisions(Protocol):
 
     async def page(self, tenant: str, status: DecisionStatus | None, after: str, limit: int) -> list[DecisionRow]:
         """In the order of their ids, which is the order in which they were opened."""
+
+    async def outdated(self, agent: str, current: Sequence[str], after: SessionKey, limit: int) -> list[SessionKey]:
+        """In order, the agent's sessions that have an open approval whose `binding` is not a current one."""
 
 
 class Workers(Protocol):

@@ -26,6 +26,7 @@ from roost.store.interface import (
     Snapshot,
     Verdict,
     WorkerRow,
+    bound_to,
 )
 from roost.store.leases import PRUNE_AFTER_LEASES, REFUSED_AFTER_RENEWALS, RENEWALS_PER_LEASE, Term
 from roost.store.memories import SessionTier
@@ -91,6 +92,7 @@ class MemoryWorkers:
 class MemoryDecisions:
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str], DecisionRow] = {}
+        self._agents: dict[SessionKey, str] = {}
 
     async def get(self, tenant: str, decision: str) -> DecisionRow | None:
         return self._rows.get((tenant, decision))
@@ -102,6 +104,10 @@ class MemoryDecisions:
             if owner == tenant and decision > after and status in (None, row.closed.status if row.closed else "open")
         ][:limit]
 
+    async def outdated(self, agent: str, current: Sequence[str], after: SessionKey, limit: int) -> list[SessionKey]:
+        rows = [row for row in self._rows.values() if not row.closed and bound_to(row.opened) not in (None, *current)]
+        return sorted({row.key for row in rows if self._agents[row.key] == agent and row.key > after})[:limit]
+
     def open(self) -> list[DecisionOpened]:
         return [row.opened for row in self._rows.values() if row.closed is None]
 
@@ -110,11 +116,13 @@ class MemoryDecisions:
             name = (commit.key.tenant, change.id)
             if isinstance(change, DecisionOpened):
                 self._rows[name] = DecisionRow(commit.key, change, None, None)
+                self._agents[commit.key] = commit.agent
             elif (row := self._rows.get(name)) and row.key == commit.key:
                 self._rows[name] = replace(row, closed=change, closed_ms=commit.at_ms)
 
     def erase(self, key: SessionKey) -> None:
         self._rows = {name: row for name, row in self._rows.items() if row.key != key}
+        self._agents.pop(key, None)
 
 
 @dataclass

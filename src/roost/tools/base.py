@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Raw
 
-from roost.errors import AppError
+from roost.errors import AppError, ToolError
 from roost.kernel.events import Effect
 from roost.kernel.inputs import Asking
 from roost.kernel.specs import ToolSpec
@@ -25,6 +25,10 @@ EFFECT_ADVICE = (
     'is harmless, and "at_most_once" otherwise.'
 )
 _MAX_TIMEOUT_SECONDS = 365 * 86_400
+
+
+class NotReached(ToolError):
+    """This attempt never left. Unlike other `ToolError`s, it says nothing of an earlier attempt at the same call."""
 
 
 @runtime_checkable

@@ -14,7 +14,7 @@ import asyncpg
 from roost.kernel.chain import FORMAT
 from roost.kernel.events import DecisionClosed, DecisionOpened
 from roost.kernel.values import encode
-from roost.store.interface import Commit, Verdict
+from roost.store.interface import Commit, Verdict, bound_to
 from roost.store.postgres.columns import digest, pack, receipt_digest
 from roost.store.postgres.connection import TIMEOUT_SECONDS
 from roost.store.postgres.pool import Pool
@@ -80,11 +80,11 @@ _SNAPSHOT = Step(
 )
 # Lists of bytes travel as hexadecimal text[], the one array that asyncpg sends without first querying the catalog.
 _DECISIONS = Step(
-    "opened_ids:text[] opened:text[] closed_ids:text[] statuses:text[] closed:text[]",
+    "opened_ids:text[] opened:text[] bindings:text[] closed_ids:text[] statuses:text[] closed:text[]",
     """opened AS (
-        INSERT INTO roost_decisions (tenant, id, session, status, opened)
-        SELECT $tenant, id, $session, 'open', decode(body, 'hex')
-        FROM moved, unnest($opened_ids, $opened) AS d(id, body)
+        INSERT INTO roost_decisions (tenant, id, session, status, opened, bound_to)
+        SELECT $tenant, id, $session, 'open', decode(body, 'hex'), nullif(binding, '')
+        FROM moved, unnest($opened_ids, $opened, $bindings) AS d(id, body, binding)
         ON CONFLICT (tenant, id) DO UPDATE
         SET session = excluded.session, status = 'open', opened = excluded.opened, closed = NULL, closed_ms = NULL),
     closed AS (
@@ -165,6 +165,7 @@ def _decisions(commit: Commit) -> list[list[str]]:
     return [
         [change.id for change in opened],
         [encode(change).hex() for change in opened],
+        [bound_to(change) or "" for change in opened],
         [change.id for change in closed],
         [change.status for change in closed],
         [encode(change).hex() for change in closed],

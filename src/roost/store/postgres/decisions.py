@@ -1,5 +1,7 @@
 """Reading the index of decisions. Commits write it."""
 
+from collections.abc import Sequence
+
 import asyncpg
 import msgspec
 
@@ -23,6 +25,16 @@ class PostgresDecisions:
         sql = f"{_SELECT} AND id > $2 {'AND status = $4' if status else ''} ORDER BY id LIMIT $3"
         arguments = (tenant, cursor(after), limit, *([status] if status else []))
         return [_decision(row) for row in await self._pool.run(sql, arguments)]
+
+    async def outdated(self, agent: str, current: Sequence[str], after: SessionKey, limit: int) -> list[SessionKey]:
+        rows = await self._pool.run(
+            """SELECT DISTINCT tenant, session FROM roost_decisions AS d JOIN roost_sessions USING (tenant, session)
+               WHERE d.status = 'open' AND d.bound_to <> ALL($2::text[]) AND d.bound_to IS NOT NULL
+                 AND agent = $1 AND (d.tenant, d.session) > ($3, $4)
+               ORDER BY tenant, session LIMIT $5""",
+            (agent, list(current), *after, limit),
+        )
+        return [SessionKey(*row) for row in rows]
 
 
 def _decision(row: asyncpg.Record) -> DecisionRow:

@@ -15,6 +15,7 @@ from roost.kernel.specs import ToolKind
 from roost.kernel.values import clean, excerpt, parse
 from roost.tools.approval import Approval, Ask, verdict
 from roost.tools.arguments import invalid, read, write
+from roost.tools.base import NotReached
 from roost.tools.calling import call
 from roost.tools.context import Context
 from roost.tools.mcp.links import HttpLink, StdioLink, Unreachable
@@ -96,7 +97,7 @@ class RemoteTool:
             async with self._link.client(ctx, self.timeout_ms / 2000) as client:
                 result = await client.call_tool(self._offered.name, parse(arguments), meta=meta)
         except Unreachable as error:
-            raise ToolError(f"The call was not made: the MCP server could not be reached ({error}).") from error
+            raise NotReached(f"The call was not made: the MCP server could not be reached ({error}).") from error
         text = "\n".join(map(_text, result.content))
         if result.is_error:
             problem = excerpt(clean(text), 4000) or "The MCP server reported an error."

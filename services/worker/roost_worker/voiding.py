@@ -1,0 +1,64 @@
+"""After a deploy, wakes the sessions whose open approvals it has outdated, so that an inbox does not offer them.
+
+This is a courtesy: the kernel voids such an approval whenever its session wakes, at the latest when it is answered.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from hashlib import sha256
+
+from roost.app.opening import OpenApp
+from roost.cluster.membership import Membership
+from roost.errors import StoreUnavailable
+from roost.kernel.specs import AgentSpec
+from roost.store.interface import SessionKey, binding
+from roost_worker.worker import Worker
+
+INTERVAL_SECONDS = 1.0
+BATCH = 200
+
+
+def revision_of(app: OpenApp) -> str:
+    """A digest of all that an approval can be bound to."""
+    bindings = sorted((name, bound) for name, agent in app.agents.items() for bound in _bindings(agent.spec))
+    return sha256(repr(bindings).encode()).hexdigest()[:16]
+
+
+class Voiding:
+    def __init__(self, worker: Worker, membership: Membership) -> None:
+        self._worker, self._host, self._membership = worker, worker.host, membership
+        self._revision = revision_of(self._host.app)
+        self._unchecked = set(self._host.app.agents)
+
+    async def run(self) -> None:
+        while not self._worker.draining:
+            try:
+                for agent in self._host.app.agents:
+                    await self._check(agent)
+            except StoreUnavailable:
+                pass
+            await asyncio.sleep(INTERVAL_SECONDS)
+
+    async def _check(self, agent: str) -> None:
+        """While old and new workers serve side by side, each would void the other's, so this waits for the end."""
+        revisions = {member.revision for member in self._membership.members if agent in member.agents}
+        if revisions != {self._revision}:
+            self._unchecked.add(agent)
+        elif agent in self._unchecked:
+            current, after = list(_bindings(self._host.app.agents[agent].spec)), SessionKey("", "")
+            while keys := await self._host.store.decisions.outdated(agent, current, after, BATCH):
+                for key in keys:
+                    while self._worker.room <= 0:
+                        await asyncio.sleep(INTERVAL_SECONDS)
+                    if self._membership.ring(agent).pick(key) == self._host.worker:
+                        self._worker.runner(key).sweep()
+                after = keys[-1]
+                await asyncio.sleep(INTERVAL_SECONDS)
+            self._unchecked.discard(agent)
+
+
+def _bindings(agent: AgentSpec) -> Iterator[str]:
+    for tools in (agent.tools, *agent.programs.values()):
+        yield from (binding(name, tool.fingerprint, tool.effect) for name, tool in tools.items())
+    for child in agent.agents.values():
+        yield from _bindings(child)
