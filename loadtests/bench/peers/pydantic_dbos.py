@@ -7,6 +7,7 @@ from dbos import DBOS
 from pydantic_ai import Agent
 from pydantic_ai.durable_exec.dbos import DBOSDurability
 from pydantic_ai.messages import ModelMessagesTypeAdapter, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai.models.openai import OpenAIChatModel
 
 from loadtests.bench import work
 
@@ -17,7 +18,7 @@ TABLE = "CREATE TABLE turns (session text, number bigserial, messages bytea, PRI
 async def opened(database_url):
     DBOS(config={"name": "bench", "system_database_url": database_url, "enable_otlp": False})
     agent = Agent(
-        f"openai-chat:{work.MODEL}",
+        OpenAIChatModel(work.MODEL),  # Given a name alone, each step would make a new HTTP client.
         name="bench",
         instructions=work.INSTRUCTIONS,
         tools=[DBOS.step()(work.lookup)],
