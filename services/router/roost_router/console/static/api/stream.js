@@ -8,11 +8,10 @@ const SILENT_SECONDS = 35; // Three missed heartbeats.
 /** A stream that remembers its place: each `read` goes on from the last frame of the one before. */
 export class Stream {
   #route;
-  #lastId;
+  #lastId = "";
 
-  constructor(route, lastId = "") {
+  constructor(route) {
     this.#route = route;
-    this.#lastId = lastId;
   }
 
   /** Give each frame to `take(name, data)` until the router ends the stream. */
@@ -24,7 +23,7 @@ export class Stream {
       const headers = { accept: "text/event-stream", ...(this.#lastId && { "last-event-id": this.#lastId }) };
       const response = await request(this.#route, { headers, signal: AbortSignal.any([signal, cut.signal]) });
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-      for (let pending = ""; ; ) {
+      for (let pending = ""; ;) {
         const { value, done } = await reader.read().catch(() => Promise.reject(unreachable()));
         if (done) return;
         clearTimeout(silence);

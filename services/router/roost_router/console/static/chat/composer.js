@@ -16,7 +16,7 @@ export function composer(name, signal, { address, sent, cancel }) {
   const draft = drafts.get(name);
   const input = el("textarea", { rows: 1, placeholder: "Write a message", "aria-label": "Message", dir: "auto" });
   const send = el("button.button.primary", icon("send"), el("span", "Send"));
-  const stop = el("button.button", { type: "button", hidden: true }, icon("stop"), el("span", "Cancel run"));
+  const stop = el("button.button.stop", { type: "button", hidden: true }, icon("stop"), el("span", "Cancel run"));
   const errors = el("div", { role: "alert" });
   const hint = el("p.hint");
   const node = el("form.composer", errors, el("div.composer-box", input, stop, send), hint);
@@ -35,7 +35,7 @@ export function composer(name, signal, { address, sent, cancel }) {
       const run = await post(path`sessions/${target}/messages`, body, { "idempotency-key": key });
       Object.assign(draft, { text: "", attempt: null });
       input.value = "";
-      writing = !name;
+      writing = !name && !signal.aborted;
       if (!signal.aborted) sent(run, content);
       nudge();
     } catch (error) {

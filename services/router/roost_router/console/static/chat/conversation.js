@@ -105,7 +105,7 @@ export class Conversation {
   }
 
   async #readTranscript(signal) {
-    for (let more = true; more; ) {
+    for (let more = true; more;) {
       const page = await get(path`sessions/${this.#id}/messages`, { after: this.#after, limit: 1000 }, signal);
       for (const message of page.messages) {
         const turn = this.#turn(message.run);

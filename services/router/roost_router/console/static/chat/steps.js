@@ -26,8 +26,13 @@ export function stepList(node, aloud = true) {
   return (steps) => show(steps.filter((step) => isShown(step, aloud)));
 }
 
+/** A loop's own calls are quiet, and a typed answer is only a draft until the run has accepted it. */
+export function isSpeech({ type, text, request, reply }) {
+  return type === "model" && text && !request.quiet && (!request.typed || reply?.calls);
+}
+
 function isShown(step, aloud) {
-  if (step.type === "model") return aloud && step.text && !step.request.quiet;
+  if (step.type === "model") return aloud && isSpeech(step);
   if (step.type === "message") return step.steer;
   if (step.type === "decision") return step.closed;
   if (step.type === "compaction") return step.reply;
@@ -50,7 +55,12 @@ function callRow(step) {
 
   function update() {
     const stamp = `${step.status} ${step.events.length}`;
-    fill(summary, stamp, () => [icon("open"), el("code", exact(step.name)), preview(step.arguments), badge(step.status)]);
+    fill(summary, stamp, () => [
+      icon("open"),
+      el("code", exact(step.name)),
+      preview(step.arguments),
+      badge(step.status),
+    ]);
     if (details.open) fill(body, stamp, () => [labelled("Arguments", valueView(step.arguments)), result(step)]);
     showInner(step.steps);
   }

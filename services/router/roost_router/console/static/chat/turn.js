@@ -6,10 +6,10 @@ import { count, dollars, duration } from "../ui/format.js";
 import { notice } from "../ui/states.js";
 import { badge, toneOf, wordFor } from "../ui/status.js";
 import { exact, valueView } from "../ui/value.js";
-import { bubble, stepList } from "./steps.js";
+import { bubble, isSpeech, stepList } from "./steps.js";
 
 export function turnRow() {
-  const [lines, steps, output, decisions, foot] = [1, 2, 3, 4, 5].map(() => el("div.stack"));
+  const [lines, steps, output, decisions, foot] = Array.from({ length: 5 }, () => el("div.stack"));
   const showSteps = stepList(steps);
   const showDecisions = rows(decisions, decisionCard, (decision) => decision.id);
   let drawn, announced;
@@ -24,14 +24,17 @@ export function turnRow() {
       fill(output, turn.answer, () => turn.answer && bubble("assistant", turn.answer));
       return;
     }
-    const said = run?.steps.findLast((step) => step.type === "model" && !step.request.quiet);
     const completed = view?.status === "completed";
-    const typed = completed && typeof view.output !== "string";
-    showSteps(run?.steps.filter((step) => !(typed && step === said)) ?? []);
-    fill(output, completed, () => completed && (typed || view.output !== said?.text) && outputView(view.output));
-    showDecisions(view?.decisions.filter((decision) => !turn.chain.isClosed(decision.id)) ?? []);
+    const open = view?.decisions.filter((decision) => !turn.chain.isClosed(decision.id)) ?? [];
+    showSteps(run?.steps ?? []);
+    fill(
+      output,
+      completed,
+      () => completed && view.output !== run.steps.findLast(isSpeech)?.text && outputView(view.output),
+    );
+    showDecisions(open);
     const status = statusOf(run);
-    fill(foot, `${status} ${view?.version}`, () => footer(status, run, view));
+    fill(foot, `${status} ${view?.version}`, () => !(status === "waiting" && open.length) && footer(status, run, view));
     if (turn.watched && view && view.status !== announced) announce(news(view));
     announced = view?.status;
   }
@@ -55,7 +58,11 @@ function footer(status, run, view) {
   const line = el("p.turn-foot", status !== "completed" && badge(status), facts.filter(Boolean).join(" · "));
   if (status === "completed") return line;
   const effects = view.effects.filter((effect) => ["done", "in_doubt"].includes(effect.status));
-  const before = effects.map((effect) => [" ", el("code", exact(effect.tool)), ` is ${wordFor(effect.status).toLowerCase()}.`]);
+  const before = effects.map((effect) => [
+    " ",
+    el("code", exact(effect.tool)),
+    ` is ${wordFor(effect.status).toLowerCase()}.`,
+  ]);
   const tone = toneOf(status) === "bad" ? "bad" : "warn";
   return [(status !== "cancelled" || effects.length > 0) && notice(tone, view.reason?.message, before), line];
 }

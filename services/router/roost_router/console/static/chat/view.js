@@ -13,10 +13,13 @@ import { Conversation } from "./conversation.js";
 import { turnRow } from "./turn.js";
 
 const NEAR_END_PX = 80;
+const MARGIN_PX = 16;
 const USER = "roost.user";
 
 export function chatView(signal) {
-  return splitView(sessionList("chat", signal), (pane, id, life) => (id ? showSession(pane, id, life) : showNew(pane, life)));
+  return splitView(sessionList("chat", signal), (pane, id, life) =>
+    id ? showSession(pane, id, life) : showNew(pane, life),
+  );
 }
 
 async function showSession(pane, id, signal) {
@@ -37,13 +40,19 @@ async function showSession(pane, id, signal) {
   });
 
   function draw() {
-    const atEnd = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < NEAR_END_PX;
+    const nearEnd = () => scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < NEAR_END_PX;
+    const [following, height] = [nearEnd(), scroll.scrollHeight];
+    const asked = turns.querySelector(".decision");
     if (conversation.session) head.update(conversation.session);
     waiting.remove();
     earlier.hidden = !conversation.hasEarlier;
     show(conversation.shown);
     box.setBusy(conversation.busy);
-    if (atEnd) scroll.scrollTop = scroll.scrollHeight;
+    if (scroll.scrollHeight === height || !(following || nearEnd())) return;
+    scroll.scrollTop = scroll.scrollHeight;
+    // A new decision is read from its question down, not from its buttons up.
+    const above = asked ? 0 : turns.querySelector(".decision")?.offsetTop - scroll.scrollTop - MARGIN_PX;
+    if (above < 0) scroll.scrollTop += above;
   }
 
   earlier.addEventListener("click", () => conversation.showEarlier());

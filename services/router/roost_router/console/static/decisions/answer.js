@@ -22,8 +22,11 @@ const SCOPES = {
 export function answerForm(decision, answered) {
   const user = el("input", { value: sessionStorage.getItem(APPROVER), maxlength: 200 });
   const note = el("input", { maxlength: 10_000, placeholder: "Optional, for the record" });
-  const scope = el("select", decision.scopes.map((name) => el("option", { value: name }, SCOPES[name] ?? name)));
-  const result = el("input", { placeholder: "Optional: JSON or text, given to the model" });
+  const scope = el(
+    "select",
+    decision.scopes.map((name) => el("option", { value: name }, SCOPES[name] ?? name)),
+  );
+  const result = el("input", { placeholder: "Optional: JSON or text, for the model" });
   const errors = el("div", { role: "alert" });
   // Neither is a submit button, so Enter in a field answers nothing.
   const buttons = Object.entries(ANSWERS[decision.kind]).map(([answer, label], index) => {

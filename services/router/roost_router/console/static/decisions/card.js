@@ -10,7 +10,8 @@ import { exact, labelled, valueView } from "../ui/value.js";
 import { answerForm } from "./answer.js";
 import { verdict } from "./verdict.js";
 
-const DOUBT = "The call started, and its outcome is unknown. Check the system that it went to, then say what you found.";
+const DOUBT =
+  "The call started, and its outcome is unknown. Check the system that it went to, then say what you found.";
 
 export function decisionCard(decision) {
   const doubt = decision.kind === "in_doubt";

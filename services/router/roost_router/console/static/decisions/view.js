@@ -23,7 +23,12 @@ function summary(open) {
     return state("check", "Nothing to decide", about);
   }
   const first = el("a.button.primary", { href: href("decisions", open[0].id) }, "Review the oldest");
-  return state("decisions", `${count(open.length, "decision")} waiting`, "A run goes on as soon as it has its answer.", first);
+  return state(
+    "decisions",
+    `${count(open.length, "decision")} waiting`,
+    "A run goes on as soon as it has its answer.",
+    first,
+  );
 }
 
 async function showDecision(pane, id, signal) {

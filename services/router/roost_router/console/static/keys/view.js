@@ -20,6 +20,8 @@ export function keysView() {
 function card(kind, title, purpose) {
   const key = storedKey(kind);
   const forget = el("button.link", { type: "button", onclick: () => storeKey(kind, "") }, "Forget it");
-  const held = key ? ["This tab holds a key that ends in ", el("code", key.slice(-4)), ". ", forget] : "None given yet.";
+  const held = key
+    ? ["This tab holds a key that ends in ", el("code", key.slice(-4)), ". ", forget]
+    : "None given yet.";
   return el("section.card", el("h2", title), el("p.muted", purpose), el("p", held), keyForm(kind));
 }

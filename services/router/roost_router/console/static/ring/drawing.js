@@ -4,14 +4,15 @@ import { fill, rows, svg } from "../ui/dom.js";
 import { percent } from "../ui/format.js";
 
 const RADIUS = 118;
-const LABEL_RADIUS = 168;
-const MIN_LABELLED = 0.04;
-const MAX_NAME_CHARS = 20;
+const LABEL_RADII = { x: 184, y: 168 };
+const MIN_LABELLED = 0.06;
+const MAX_AGENT_CHARS = 20;
+const MAX_WORKER_CHARS = 11;
 
 export function ringDrawing() {
   const [arcs, seams, words] = [svg("g", { transform: "rotate(-90)" }), svg("g"), svg("g")];
   const track = svg("circle.ring-track", { r: RADIUS });
-  const node = svg("svg.ring", { viewBox: "-200 -190 400 380", role: "img" }, track, arcs, seams, words);
+  const node = svg("svg.ring", { viewBox: "-225 -190 450 380", role: "img" }, track, arcs, seams, words);
   const showArcs = rows(arcs, arcRow, (worker) => worker.name);
   const showSeams = rows(seams, seamRow, (worker) => worker.name);
 
@@ -25,7 +26,11 @@ export function ringDrawing() {
     showSeams(holders.length > 1 ? holders : []);
     node.ariaLabel = told;
     fill(words, `${told} ${draining}`, () => [
-      svg("text.ring-note", { y: -40 }, agent.length > MAX_NAME_CHARS ? `${agent.slice(0, MAX_NAME_CHARS - 1)}…` : agent),
+      svg(
+        "text.ring-note",
+        { y: -40 },
+        agent.length > MAX_AGENT_CHARS ? `${agent.slice(0, MAX_AGENT_CHARS - 1)}…` : agent,
+      ),
       svg("text.ring-count", { y: 0 }, String(holders.length)),
       svg("text.ring-note", { y: 38 }, draining ? `active, ${draining} draining` : "active"),
       holders.filter(({ part }) => part >= MIN_LABELLED).map(label),
@@ -49,7 +54,16 @@ function seamRow() {
   return { node, update: ({ from }) => (node.style.rotate = `${from}turn`) };
 }
 
-function label({ from, to, part }) {
+/** Pods' names differ at their ends, so that is the part to keep. */
+function label({ name, from, to, part }) {
   const angle = (from + to) * Math.PI;
-  return svg("text.ring-share", { x: LABEL_RADIUS * Math.sin(angle), y: -LABEL_RADIUS * Math.cos(angle) }, percent(part));
+  const [x, y] = [LABEL_RADII.x * Math.sin(angle), -LABEL_RADII.y * Math.cos(angle)];
+  return [
+    svg("text.ring-share", { x, y: y - 9 }, percent(part)),
+    svg(
+      "text.ring-name",
+      { x, y: y + 10 },
+      name.length > MAX_WORKER_CHARS ? `…${name.slice(1 - MAX_WORKER_CHARS)}` : name,
+    ),
+  ];
 }

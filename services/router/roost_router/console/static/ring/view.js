@@ -23,7 +23,12 @@ export function ringView(signal) {
     "div.board",
     el("figure.card", drawing.node, el("figcaption.hint", CAPTION)),
     el("section.card", el("h2", "Workers"), list.node),
-    el("section.card", el("h2", "Changes"), changes, el("p.hint", "Workers that join, drain or leave while you watch.")),
+    el(
+      "section.card",
+      el("h2", "Changes"),
+      changes,
+      el("p.hint", "Workers that join, drain or leave while you watch."),
+    ),
   );
   const content = el("div", loading());
   const showAgents = rows(agent, (name) => ({ node: el("option", { value: name }, name) }));
@@ -53,7 +58,11 @@ export function ringView(signal) {
     draw();
   }
 
-  const title = el("div", el("h1", "Ring"), el("p", "Where sessions go. Moving one costs a cache miss, and nothing more."));
+  const title = el(
+    "div",
+    el("h1", "Ring"),
+    el("p", "Where sessions go. Moving one costs a cache miss, and nothing more."),
+  );
   return { node: put(el("div.page"), el("header.page-head", title, chooser), content), live: poll(signal, 1, refresh) };
 }
 
@@ -61,7 +70,9 @@ function differences(before, after) {
   const [was, is] = [before, after].map((workers) => new Map(workers.map(({ name, state }) => [name, state])));
   const words = { active: "joined the ring", draining: "began to drain" };
   const names = new Set([...was.keys(), ...is.keys()]);
-  return [...names].filter((name) => was.get(name) !== is.get(name)).map((name) => [name, words[is.get(name)] ?? "has gone"]);
+  return [...names]
+    .filter((name) => was.get(name) !== is.get(name))
+    .map((name) => [name, words[is.get(name)] ?? "has gone"]);
 }
 
 /** A worker keeps its colour for as long as it is there, and a new one takes the first that is free. */

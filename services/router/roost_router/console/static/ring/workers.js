@@ -20,7 +20,11 @@ export function workerList() {
     const drain = el("button.button", { type: "button", "aria-label": `Drain ${name}`, onclick }, "Drain");
     const update = ({ state, agents, part }) => {
       row.dataset.state = state;
-      fill(about, `${state} ${agents}`, () => [el("strong", exact(name)), badge(state), el("span.hint", agents.join(", "))]);
+      fill(about, `${state} ${agents}`, () => [
+        el("strong", exact(name)),
+        badge(state),
+        el("span.hint", agents.join(", ")),
+      ]);
       fill(share, part, () => (part === null ? "–" : percent(part)));
       fill(action, state, () => state === "active" && drain);
     };
@@ -51,7 +55,8 @@ function confirmDrain(name, workers) {
     { "aria-label": `Drain ${name}?`, onclose: () => dialog.remove() },
     el("h2", "Drain ", exact(name), "?"),
     el("p", "It leaves the ring, finishes or hands over its runs, and stays up. Only a restart brings it back."),
-    stranded.length > 0 && notice("warn", `No other worker serves ${stranded.join(", ")}. New messages will fail until one does.`),
+    stranded.length > 0 &&
+      notice("warn", `No other worker serves ${stranded.join(", ")}. New messages will fail until one does.`),
     errors,
     el(
       "div.dialog-buttons",

@@ -90,8 +90,7 @@ export class Chain {
         run.pauses.push({ start: at, end: null });
         return undefined;
       case "run.finished":
-        Object.assign(run, { status: data.status, reason: data.reason, typed: Boolean(data.typed), ended: true });
-        run.last = at;
+        Object.assign(run, { status: data.status, last: at, ended: true });
         endPause(run, at);
         this.#live = this.#live.filter((live) => live !== run);
         return addStep(run, "end", at, { status: data.status, reason: data.reason, end: at });
@@ -139,7 +138,8 @@ export class Chain {
   }
 
   #aboutCall(run, { kind, data, seq }, at) {
-    if (kind === "tools.requested") return this.#addCalls(run, this.#steps.get(data.parent) ?? run, seq, data.calls, at)[0];
+    if (kind === "tools.requested")
+      return this.#addCalls(run, this.#steps.get(data.parent) ?? run, seq, data.calls, at)[0];
     const step = this.#steps.get(data.call);
     if (!step) return undefined;
     if (data.arguments !== undefined) step.arguments = data.arguments;

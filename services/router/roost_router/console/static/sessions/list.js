@@ -71,6 +71,6 @@ function summary(session) {
     el("span.item-title", exact(session.id)),
     relative(session.updated_at),
     el("span.item-note", whose(session)),
-    session.in_doubt ? badge("in_doubt") : session.run && badge("unfinished"),
+    session.in_doubt ? badge("in_doubt") : session.run && badge("in_progress"),
   ];
 }

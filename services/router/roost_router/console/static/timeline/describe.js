@@ -32,7 +32,8 @@ const DESCRIBERS = {
     note: [step.attempts > 1 && `${step.attempts} attempts · `, preview(step.arguments)],
     status: step.status !== "done" && step.status,
     more: () => [
-      step.grant && el("p", "Allowed by an earlier approval", step.approvedBy && [" from ", exact(step.approvedBy)], "."),
+      step.grant &&
+        el("p", "Allowed by an earlier approval", step.approvedBy && [" from ", exact(step.approvedBy)], "."),
       step.error && el("p", "An attempt ended with no known outcome: ", el("code", step.error)),
       labelled("Arguments", valueView(step.arguments)),
       step.result !== undefined && labelled("Result", valueView(step.result)),
@@ -92,5 +93,7 @@ function spending(tokens, cost) {
 
 function workerTitle(worker, from, after) {
   if (!from) return [after ? "Resumed on " : "Started on ", exact(worker)];
-  return from === worker ? ["Moved to a new process of ", exact(worker)] : ["Moved from ", exact(from), " to ", exact(worker)];
+  return from === worker
+    ? ["Moved to a new process of ", exact(worker)]
+    : ["Moved from ", exact(from), " to ", exact(worker)];
 }

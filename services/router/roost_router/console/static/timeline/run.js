@@ -30,7 +30,9 @@ export function runRow(run, open) {
     const scale = scaleOf(run);
     fill(budget, run.version, () => run.budget && BUDGETS.map((kind) => meter(run, ...kind)));
     showSteps(run.steps, scale);
-    caption.textContent = scale.shortened ? "Time spent queued, waiting or between workers is drawn shorter than it was." : "";
+    caption.textContent = scale.shortened
+      ? "Time spent queued, waiting or between workers is drawn shorter than it was."
+      : "";
   }
 
   return { node, update };
@@ -57,6 +59,6 @@ function meter(run, name, label, write) {
     el("span.label", label),
     el("span", el("strong", known ? write(spent) : "Unknown"), ` ${of}`),
     el("span.gauge", { "--share": share, "aria-hidden": "true" }, share > 0 && el("i")),
-    lowered && el("span.hint", "Lowered by the message"),
+    lowered && el("span.hint", "Set by the message"),
   );
 }

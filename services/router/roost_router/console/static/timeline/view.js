@@ -2,11 +2,10 @@
 
 import { get, path } from "../api/http.js";
 import { poll } from "../api/polling.js";
-import { Stream } from "../api/stream.js";
 import { Chain } from "../sessions/chain.js";
 import { sessionHead } from "../sessions/head.js";
 import { sessionList } from "../sessions/list.js";
-import { el, eachFrame, fill, put, rows } from "../ui/dom.js";
+import { el, fill, put, rows } from "../ui/dom.js";
 import { count, dollars, short } from "../ui/format.js";
 import { splitView } from "../ui/split.js";
 import { loading, state } from "../ui/states.js";
@@ -17,7 +16,8 @@ const RUNS_AT_A_TIME = 25;
 const OPEN_RUNS = 2;
 
 export function timelineView(signal) {
-  const about = "Choose a session to see each model call, tool call, approval and change of worker, as it was recorded.";
+  const about =
+    "Choose a session to see each model call, tool call, approval and change of worker, as it was recorded.";
   return splitView(sessionList("timeline", signal), async (pane, id, life) =>
     id ? showChain(pane, id, life) : put(pane, el("div.scroll.centred", state("timeline", "Read the record", about))),
   );
@@ -31,30 +31,29 @@ async function showChain(pane, id, signal) {
   const own = el("div.own-events");
   const content = el("div.chain", loading(), progress);
   const show = rows(runs, (run) => runRow(run, chain.runs.slice(-OPEN_RUNS).includes(run)));
-  const redraw = eachFrame(draw);
-  let hidden, stream;
+  let session, hidden;
 
   function draw() {
     fill(totals, chain.version, () => summary(chain));
     show(chain.runs.slice(hidden).reverse());
     earlier.hidden = !hidden;
-    earlier.textContent = `Show earlier runs (${short(hidden)} more)`;
+    fill(earlier, hidden, () => `Show earlier runs (${short(hidden)} more)`);
     fill(own, chain.ownEvents.length, () => eventList(chain.ownEvents));
   }
 
-  async function load() {
-    const session = await get(path`sessions/${id}`, {}, signal);
+  // Pages, not a stream: a few tabs with endless streams would use up the browser's connections to the router.
+  async function refresh() {
+    session ??= await get(path`sessions/${id}`, {}, signal);
     head.update(session);
-    for (let more = true; more; ) {
+    for (let more = true; more;) {
       const page = await get(path`sessions/${id}/events`, { after: chain.version, limit: 1000 }, signal);
       for (const event of page.events) chain.add(event);
       progress.textContent = `Read ${short(chain.version)} of ${count(session.version, "event")}`;
       more = page.more;
     }
-    hidden = Math.max(0, chain.runs.length - RUNS_AT_A_TIME);
-    put(content, totals, runs, earlier, own);
+    hidden ??= Math.max(0, chain.runs.length - RUNS_AT_A_TIME);
+    fill(content, "read", () => [totals, runs, earlier, own]);
     draw();
-    return new Stream(path`sessions/${id}/events`, String(chain.version));
   }
 
   earlier.addEventListener("click", () => {
@@ -62,13 +61,7 @@ async function showChain(pane, id, signal) {
     draw();
   });
   put(pane, head.node, el("div.scroll", content));
-  await poll(signal, 0.5, async () => {
-    stream ??= await load();
-    await stream.read(signal, (_, event) => {
-      chain.add(event);
-      redraw();
-    });
-  });
+  await poll(signal, 1, refresh);
 }
 
 function summary({ runs, version, workerChanges }) {

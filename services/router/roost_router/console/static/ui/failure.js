@@ -12,7 +12,7 @@ export function failure(error) {
     return state("keys", "The ring needs an operator key", why, form());
   }
   if (error.code === "missing_key") {
-    return state("keys", "Welcome to Roost", "This router checks keys. Give yours, and you see what it may see.", form());
+    return state("keys", "Welcome to Roost", "This router checks keys. Give a tenant's key to begin.", form());
   }
   if (error.status === 401) return state("keys", "This key does not work", error.message, form());
   if (error.code === "forbidden") {

@@ -22,7 +22,7 @@ export function short(number) {
 export function dollars(amount) {
   const usd = Number(amount);
   if (usd > 0 && usd < 0.0001) return "<$0.0001";
-  return `$${usd.toFixed(4).replace(usd < 1 ? /0{1,2}$/ : /\d\d$/, "")}`;
+  return `$${usd < 1 ? usd.toFixed(4).replace(/00$/, "") : usd.toFixed(2)}`;
 }
 
 export function percent(share) {

@@ -12,7 +12,7 @@ const PATHS = {
   theme: `${CIRCLE}M12 3v18M12 9l5-4M12 14.5l8-6.5M12 20l9-7.5`,
   plus: "M12 5v14M5 12h14",
   send: "M12 19V5M6 11l6-6l6 6",
-  stop: "M7 7h10v10H7z",
+  stop: "M7 5h10a2 2 0 0 1 2 2v10a2 2 0 0 1-2 2H7a2 2 0 0 1-2-2V7a2 2 0 0 1 2-2z",
   back: "M15 5l-7 7l7 7",
   open: "M9 6l6 6l-6 6",
   check: "M5 12.5l4.5 4.5L19 7.5",

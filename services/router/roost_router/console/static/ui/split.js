@@ -9,14 +9,18 @@ import { icon } from "./icons.js";
 export function splitView(list, show) {
   const pane = el("section.pane");
   const node = el("div.split", list.node, pane);
+  const refused = Promise.withResolvers();
   const open = (id, signal) => {
     node.classList.toggle("chosen", id !== undefined);
     list.select(id);
     show(pane, id, signal).catch((error) => {
-      if (!signal.aborted) put(pane, pane.querySelector(".pane-head"), failure(error));
+      if (signal.aborted) return;
+      if (error.status === 401)
+        refused.reject(error); // The list has no use for this key either.
+      else put(pane, pane.querySelector(".pane-head"), failure(error));
     });
   };
-  return { node, live: list.live, open };
+  return { node, live: Promise.race([list.live, refused.promise]), open };
 }
 
 export function paneHead(view, title, ...rest) {

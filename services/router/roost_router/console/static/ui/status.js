@@ -4,7 +4,7 @@ import { el } from "./dom.js";
 
 const TONES = {
   good: ["completed", "done", "approved", "happened", "active"],
-  busy: ["thinking", "acting", "running", "unfinished"],
+  busy: ["thinking", "acting", "running", "in_progress"],
   warn: ["waiting", "open", "in_doubt", "draining", "exhausted"],
   bad: ["failed", "denied"],
 };

@@ -1,6 +1,6 @@
 // Light or dark: the system's choice, until the user makes the other.
 
-import { el } from "./dom.js";
+import { el, put } from "./dom.js";
 import { icon } from "./icons.js";
 
 const STORED = "roost.theme";
@@ -12,7 +12,7 @@ export function themeButton() {
   const other = () => ((localStorage.getItem(STORED) ?? system()) === "dark" ? "light" : "dark");
   const apply = () => {
     document.documentElement.dataset.theme = localStorage.getItem(STORED) ?? "";
-    label.textContent = other() === "dark" ? "Dark theme" : "Light theme";
+    put(label, other() === "dark" ? "Dark" : "Light", el("span.unseen", " theme"));
   };
   const toggle = () => {
     if (other() === system()) localStorage.removeItem(STORED);

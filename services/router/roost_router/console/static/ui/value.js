@@ -13,7 +13,11 @@ const MAX_PREVIEW_CHARS = 160;
 
 /** Text with each invisible character named in its place. */
 export function exact(text) {
-  return el("bdi", { dir: "ltr" }, text.split(UNSEEN).map((part, index) => (index % 2 ? named(part) : part)));
+  return el(
+    "bdi",
+    { dir: "ltr" },
+    text.split(UNSEEN).map((part, index) => (index % 2 ? named(part) : part)),
+  );
 }
 
 /** A value as nested lists. Long parts wait behind a button, unless it must be shown `whole`. */
@@ -42,7 +46,8 @@ export function prose(text) {
 /** The start of a value, on one line. */
 export function preview(value) {
   const pairs = () => Object.entries(value).map(([name, part]) => `${name}: ${stringify(part)}`);
-  const text = typeof value === "string" ? value : value?.constructor === Object ? pairs().join(", ") : stringify(value);
+  const text =
+    typeof value === "string" ? value : value?.constructor === Object ? pairs().join(", ") : stringify(value);
   const line = text.slice(0, MAX_PREVIEW_CHARS).replaceAll("\n", " ");
   return el("span.preview", exact(text.length > MAX_PREVIEW_CHARS ? `${line}…` : line));
 }

@@ -1,0 +1,38 @@
+import pytest
+from playwright.async_api import expect
+
+pytestmark = [pytest.mark.chromium, pytest.mark.asyncio(loop_scope="package"), pytest.mark.xdist_group("console")]
+
+
+async def test_a_run_shows_its_sub_agent_and_what_it_spent_of_the_lower_budget(page, visit, admin):
+    task = r'call research {"task": "call look_up {\"payment\": \"P-1\"}"}'
+    run = (await admin.send("s", task, agent="bank", budget={"steps": 5, "tokens": 900_000})).ok()
+    await visit("timeline/s")
+    await expect(page.get_by_role("group", name="Steps")).to_have_text("Steps4 of 5Set by the message")
+    await expect(page.get_by_role("group", name="Tokens")).to_have_text(f"Tokens{run['usage']['tokens']:,} of 200K")
+    await expect(page.get_by_role("group", name="Cost")).to_have_text(f"Cost${run['usage']['cost_usd']:.4f} of $0.50")
+    nested = page.locator(".agent-step + ol .tool-step")
+    await nested.locator("> summary").click()
+    await expect(nested.locator(".step-body")).to_contain_text("held")
+    await expect(nested.locator(".event code")).to_have_text(["tool.started", "tool.finished"])
+
+    starts = [(await bar.bounding_box())["x"] for bar in await page.locator(".model-step .track i").all()]
+    assert len(starts) == 4 and starts == sorted(starts) and starts[0] < starts[-1]
+
+
+async def test_a_long_session_opens_on_its_latest_runs_and_follows_new_ones(page, visit, admin):
+    for number in range(27):
+        await admin.send("s", f"Message {number}", agent="desk")
+    await visit("timeline/s")
+    await expect(page.locator(".run")).to_have_count(25)
+    await expect(page.locator(".run:has(.step)")).to_have_count(2)
+    await page.get_by_role("button", name="Show earlier runs").click()
+    await expect(page.locator(".run-title").last).to_have_text("Message 0")
+
+    await admin.send("s", "word " * 2000)
+    await expect(page.locator(".run").first.locator(".compaction-step")).to_contain_text("kept")
+
+    await page.get_by_label("This session").get_by_role("link", name="Chat").click()
+    await expect(page.locator(".turn")).to_have_count(12)
+    await page.get_by_role("button", name="Show earlier messages").click()
+    await expect(page.locator(".said.assistant .prose").first).to_have_text("You said: Message 4")
