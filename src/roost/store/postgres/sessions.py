@@ -23,7 +23,8 @@ from roost.store.interface import (
     Verdict,
 )
 from roost.store.leases import REFUSED_AFTER_RENEWALS, RENEWALS_PER_LEASE
-from roost.store.postgres.append import BYTES_PER_SECOND, append
+from roost.store.postgres.append import BYTES_PER_SECOND
+from roost.store.postgres.batches import Batches
 from roost.store.postgres.columns import bigint, cursor, digest, receipt_digest, storable, unpack
 from roost.store.postgres.connection import TIMEOUT_SECONDS
 from roost.store.postgres.pool import Pool
@@ -100,9 +101,10 @@ BACKLOG = """SELECT
 class PostgresSessions:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
+        self._batches = Batches(pool)
 
     async def append(self, commit: Commit) -> Verdict:
-        return await append(self._pool, commit)
+        return await self._batches.append(commit)
 
     async def row(self, key: SessionKey) -> SessionRow | None:
         rows = await self._pool.run(f"SELECT {_COLUMNS} FROM roost_sessions WHERE {_KEY}", key)
