@@ -1,6 +1,7 @@
 """What holds for the requests of every wire format."""
 
 import json
+import random
 import re
 from typing import Annotated, Any, Literal
 
@@ -10,7 +11,7 @@ from msgspec import Raw
 from pydantic import BaseModel, Field, TypeAdapter
 
 from roost.kernel.events import Echo, ModelSetup, ToolCall
-from roost.kernel.specs import Message, Reply
+from roost.kernel.specs import Encoded, Message, Prompt, Reply
 from roost.models import render
 from tests.models.provider import HELLO, PREFIXES, prompt, rendered, turn
 
@@ -146,3 +147,18 @@ def test_anthropic_gets_a_closed_schema_or_none():
     assert payee["additionalProperties"] is False
     assert payee["properties"]["name"] == {"type": "string", "title": "Name"}
     assert (sent(Tree), sent(Bag)) == (None, None)
+
+
+@each_format
+def test_what_was_encoded_for_earlier_requests_never_shows_in_a_later_one(prefix):
+    dice, setup, cache = random.Random(7), ModelSetup(f"{prefix}:m"), Encoded()
+    history = [HELLO]
+    for seq in range(2, 200):
+        if dice.random() < 0.2:
+            history = history[: dice.randint(1, len(history))]  # A rewind, or a commit that was refused.
+        history = [*history, *paying(seq, id=dice.choice(["call_1", f"call_{seq}"]))]
+        shown = history[: len(history) - dice.randint(0, 1)]
+        asked = Prompt("", shown, (), 9, quirks=("short_call_ids",) if seq % 20 < 3 else ())
+        fresh = [msgspec.structs.replace(message, wire=b"", wire_for=None) for message in shown]
+        expected = render(setup, msgspec.structs.replace(asked, messages=fresh))
+        assert render(setup, msgspec.structs.replace(asked, encoded=cache)) == expected

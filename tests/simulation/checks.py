@@ -50,7 +50,7 @@ def _plain(state):
 
     def window(of):
         items = [(m.seq, m.role, m.text, m.calls, m.call_id, m.failed, m.source) for m in of.messages]
-        return replace(of, items=items, batch=0, calls=())
+        return replace(of, items=items, batch=0, calls=(), encoded=None)
 
     live = state.live and replace(
         state.live, runs=[replace(run, window=run.window and window(run.window)) for run in state.live.runs]

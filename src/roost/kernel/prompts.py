@@ -31,6 +31,7 @@ def prompt_for(config: e.AgentConfigured, run: Run, window: Window, request: e.M
         output_schema=NULL if request.quiet or request.bare else config.output_schema,
         fresh_from=window.fresh_from,
         quirks=request.quirks,
+        encoded=window.encoded,
     )
 
 

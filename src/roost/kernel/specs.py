@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, Protocol
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from roost.kernel.budget import Rates
 from roost.kernel.events import AgentConfigured, Echo, Effect, FinishReason, ModelSetup, ToolCall, ToolSchema, Usage
@@ -34,6 +34,16 @@ class Message(Struct, gc=False):
     """What `wire` was encoded for."""
 
 
+class Encoded(Struct):
+    """The adapter's cache of a window's last request, so that the next one costs only its new messages."""
+
+    made_for: object = None
+    messages: Sequence[Message] = ()
+    wires: list[bytes] = []
+    call_ids: set[str] = set()
+    last_style: object = None
+
+
 class Prompt(Struct, frozen=True):
     """A model request before it has a wire format. The same setup and prompt always give the same bytes."""
 
@@ -48,6 +58,7 @@ class Prompt(Struct, frozen=True):
     fresh_from: int = 0
     """The context before this position has changed since, so echoes that were bound to it are void."""
     quirks: tuple[str, ...] = ()
+    encoded: Encoded = field(default_factory=Encoded)
 
 
 class Reply(Struct, frozen=True):

@@ -1,9 +1,9 @@
 """What the model sees of a conversation: a fold of its own, so that it can be rebuilt from a position on."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from roost.kernel import events as e
-from roost.kernel.specs import Message
+from roost.kernel.specs import Encoded, Message
 from roost.kernel.values import as_text, excerpt
 
 # These shape requests that are rebuilt from old chains, so they are part of the stored format.
@@ -45,6 +45,7 @@ class Window(Struct):
     fresh_from: int = 0
     measured: tuple[int, int] | None = None
     """The input tokens that the provider counted for the latest request, and that request's size in bytes."""
+    encoded: Encoded = field(default_factory=Encoded)
 
     @property
     def messages(self) -> list[Message]:
@@ -133,7 +134,7 @@ class Window(Struct):
 
 
 def _weight(message: Message) -> int:
-    weight = 320 + len(message.text) * (2 if message.text.isascii() else 7)
+    weight = 380 + len(message.text) * (2 if message.text.isascii() else 7)
     for call in message.calls:
         weight += 200 + 3 * len(call.arguments)
     return weight + 3 * len(message.echo.data) if message.echo else weight

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from roost.kernel.events import ModelSetup, ToolSchema
 from roost.kernel.specs import Message, Prompt
@@ -119,9 +119,13 @@ def encoded(
     styles = _styles(setup.id)
     fresh_from, echo_from = prompt.fresh_from, _echo_from(prompt)
     plain = styles[True, True, bool(new_ids)]
-    seen: set[str] = set()
-    style, wires = plain, []
-    for message in prompt.messages:
+    cache, made_for = prompt.encoded, (encoder, setup.id, new_ids, fresh_from, echo_from)
+    if cache.made_for != made_for or prompt.messages[: len(cache.messages)] != cache.messages:
+        cache.wires, cache.call_ids = [], set()
+    cache.made_for = None  # Until it is whole again.
+    wires, seen = cache.wires, cache.call_ids
+    style = cast(Style, cache.last_style) if wires else plain
+    for message in prompt.messages[len(wires) :]:
         if message.calls or message.echo:
             renamed = new_ids
             if renamed is None:
@@ -135,6 +139,7 @@ def encoded(
         if message.wire_for is not style:
             message.wire, message.wire_for = encoder(message, style), style
         wires.append(message.wire)
+    cache.made_for, cache.messages, cache.last_style = made_for, prompt.messages, style
     return wires
 
 
