@@ -47,6 +47,7 @@ async def _serve(settings: RouterSettings) -> None:
             await stack.enter_async_context(serving.serve(build_metrics(), private))
         parts = await _assemble(settings, draining, stack)
         api = Measured(build_api(parts, with_metrics=settings.metrics_port is None), REGISTRY)
+        serving.settle_in()
         server = await stack.enter_async_context(serving.serve(Traced(api, tracer) if tracer else api, public))
         log.info("The router is listening at %s", http_url(host, server.port))
         await draining.wait()

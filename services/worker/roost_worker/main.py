@@ -62,6 +62,7 @@ async def _serve(app: App, source: str, settings: WorkerSettings) -> None:
         slots = Slots(policies, counters, lambda: len(membership.members))
         host.limited = LimitedCalls(policies, slots, store.tenants)
 
+        serving.settle_in()
         # Registered before it answers a probe, so that a deploy never counts on a worker that is not in the ring.
         await serving.wait_for_database(lease.start, settings.database_wait_seconds)
         api = Api(worker, secret, metrics=settings.metrics_port is None)

@@ -87,7 +87,7 @@ class Worker:
         return self._by_tenant[tenant] < self._max_runs / tenants and -self.room < max(1, self._max_runs // 4)
 
     def _idle(self, runner: Runner) -> None:
-        key = runner.key
+        key, state = runner.key, runner.surrender()
         del self.runners[key]
         self._by_tenant[key.tenant] -= 1
         if not self._by_tenant[key.tenant]:
@@ -98,5 +98,5 @@ class Worker:
                 del self.faults[next(iter(self.faults))]
             return
         self.faults.pop(key, None)
-        if runner.state and runner.state.version:
-            self.cache.put(key, runner.state)
+        if state and state.version:
+            self.cache.put(key, state)

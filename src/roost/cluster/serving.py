@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import logging
 import os
 import resource
@@ -26,6 +27,8 @@ KEEP_ALIVE_SECONDS = 75
 """Longer than the 60 s of common load balancers: the side that sends requests must be the one that hangs up."""
 
 _BACKLOG = 8192
+_YOUNG_OBJECTS = 10_000
+"""At Python's 700, the collector goes again and again over the objects of requests that are about to end."""
 _LINGER_SECONDS = 1.0
 _RETRY_SECONDS = 0.5
 
@@ -38,6 +41,7 @@ _signalled = threading.Event()
 def run(main: Coroutine[Any, Any, T]) -> T:
     """Run a process's main coroutine. Once it ends, no task or thread can keep the process alive for long."""
     _raise_open_files_limit()
+    gc.set_threshold(_YOUNG_OBJECTS)
     loop = uvloop.new_event_loop()
     asyncio.set_event_loop(loop)
     status = 1
@@ -53,6 +57,12 @@ def run(main: Coroutine[Any, Any, T]) -> T:
         asyncio.set_event_loop(None)
         loop.close()
         _exit_despite_threads(status)
+
+
+def settle_in() -> None:
+    """What start-up has made is here to stay, so no collection need pause to go through it again."""
+    gc.collect()
+    gc.freeze()
 
 
 def stop_signal() -> asyncio.Event:

@@ -59,6 +59,7 @@ class Runner:
         self._host, self._on_idle = host, on_idle
         self._inbox: deque[_Order | _Result | _Sweep] = deque()
         self._pump: asyncio.Task[None] | None = None
+        self._arrival: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._watches: list[Watch] = []
         self._outage: StoreUnavailable | None = None
@@ -112,6 +113,11 @@ class Runner:
         if watch in self._watches:
             self._watches.remove(watch)
 
+    def surrender(self) -> Session | None:
+        """Give the state away. A runner refers to itself, and would keep it until the next garbage collection."""
+        state, self._writer.state = self._writer.state, None
+        return state
+
     def halt(self) -> None:
         """Stop at once, as a crash would."""
         for item in self._inbox:
@@ -125,6 +131,8 @@ class Runner:
         self._inbox.append(item)
         if self._pump is None:
             self._pump = asyncio.create_task(self._run())
+        elif self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
 
     def _deliver(self, happening: i.Input, task: str) -> None:
         self._post(_Result(happening, task))
@@ -156,10 +164,12 @@ class Runner:
             elif not self._inbox and not self._work.running and self._timer is None:
                 # Taken over, or released in vain, by an order that then failed: someone must still run it.
                 self._inbox.append(_Result(i.Wake()))
+            elif not self._inbox:
+                self._arrival = asyncio.get_running_loop().create_future()
+                await self._arrival  # Cheaper than a new task for each result.
         self._pump = None
-        if not self.owned:
-            self._host.observer.released(self.key)
-            self._on_idle(self)
+        self._host.observer.released(self.key)
+        self._on_idle(self)
 
     async def _order(self, order: _Order) -> None:
         happening, loads = order.happening, self._writer.loads

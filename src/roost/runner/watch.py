@@ -3,12 +3,16 @@
 import asyncio
 from collections.abc import AsyncIterator
 
+from roost.kernel import events as e
 from roost.kernel.chain import Event, first_seq_of
 from roost.kernel.report import Report
 from roost.store.interface import SessionKey, Sessions
 from roost.store.reading import run_events
 
 MAX_BUFFER_BYTES = 256 * 1024
+
+_ROUTINE = frozenset(body.kind for body in (e.ModelRequested, e.ModelReplied, e.ToolStarted, e.ToolFinished))
+"""No run settles on these alone, so a caller that only waits for the answer can read them with it."""
 
 
 class Watch:
@@ -34,14 +38,18 @@ class Watch:
     def give(self, events: list[Event]) -> None:
         if not events:
             return
-        if events[0].seq != self._version + 1:
+        if missed := events[0].seq != self._version + 1:
             self._buffer, self._buffer_bytes = [], 0  # Another worker wrote in between, and the store has it all.
         self._version = events[-1].seq
         self._buffer += events
-        self._buffer_bytes += sum(200 + len(event.data) for event in events)
+        urgent = missed or self.wants_text or self.blocked
+        for event in events:
+            self._buffer_bytes += 200 + len(event.data)
+            urgent = urgent or event.kind not in _ROUTINE
+        if urgent or self._buffer_bytes > MAX_BUFFER_BYTES // 8:
+            self._news.set()
         if self._buffer_bytes > MAX_BUFFER_BYTES:
             self._buffer, self._buffer_bytes = [], 0
-        self._news.set()
 
     def nudge(self) -> None:
         self._news.set()
