@@ -68,6 +68,8 @@ class Link:
         return await self._wait(worker, lambda: self._http.post(url, data=body, headers=headers, allow_redirects=False))
 
     async def read(self, worker: WorkerRow, response: aiohttp.ClientResponse) -> bytes:
+        if response.content.is_eof() and not response.content.exception():
+            return response.content.read_nowait()  # A short answer comes with its headers.
         return await self._wait(worker, response.read)
 
     async def frames(self, worker: WorkerRow, response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:

@@ -4,7 +4,6 @@ import json
 import logging
 import sys
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, ExitStack
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from types import MappingProxyType
@@ -25,14 +24,17 @@ def configure(settings: Settings) -> None:
     logging.captureWarnings(True)
 
 
-def bind(
-    *, tenant: str | None = None, session: str | None = None, run: str | None = None
-) -> AbstractContextManager[object, bool | None]:
-    """Add these to every line of this task and of the tasks it starts: from now on, or for one `with` block."""
-    given = {name: value for name, value in zip(_FIELDS, (tenant, session, run), strict=True) if value is not None}
-    block = ExitStack()
-    block.callback(_bound.reset, _bound.set({**_bound.get(), **given}))
-    return block
+class bind:
+    """Adds a `tenant`, `session` or `run` to the lines of this task and those it starts: from now, or for a block."""
+
+    def __init__(self, **fields: str) -> None:
+        self._token = _bound.set({**_bound.get(), **fields})
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        _bound.reset(self._token)
 
 
 def printable(text: str) -> str:

@@ -6,10 +6,9 @@ Only the type of an exception is reported, since its text may hold secrets. The 
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from roost.app.opening import OpenAgent
 from roost.errors import ToolError
@@ -28,8 +27,7 @@ MAX_ERROR_CHARS = 100_000
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, slots=True)
-class Gateway:
+class Gateway(Struct, frozen=True):
     agent: OpenAgent
     key: SessionKey
     user: str | None

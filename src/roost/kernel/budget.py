@@ -53,7 +53,8 @@ class Spent(Struct, frozen=True):
     tool_calls: int = 0
 
     def plus(self, steps: int = 0, tokens: int = 0, cost_usd: float = 0.0, tool_calls: int = 0) -> "Spent":
-        cost = round(self.cost_usd + cost_usd, 12)  # Or releasing a reservation would leave float dust behind.
+        # Rounded, or releasing a reservation would leave float dust behind.
+        cost = round(self.cost_usd + cost_usd, 12) if cost_usd else self.cost_usd
         return Spent(self.steps + steps, self.tokens + tokens, cost, self.tool_calls + tool_calls)
 
     def since(self, before: "Spent") -> "Spent":

@@ -28,10 +28,14 @@ class Event(Struct, frozen=True, gc=False):
     hash: bytes
 
 
-@lru_cache(maxsize=256)
 def timestamp(at_ms: int) -> str:
     """RFC 3339 in UTC, to the millisecond: the one form of a time in hashes and in the API."""
-    return f"{datetime.fromtimestamp(at_ms // 1000, UTC):%Y-%m-%dT%H:%M:%S}.{at_ms % 1000:03}Z"
+    return f"{_second(at_ms // 1000)}.{at_ms % 1000:03}Z"
+
+
+@lru_cache(maxsize=256)
+def _second(at_seconds: int) -> str:
+    return f"{datetime.fromtimestamp(at_seconds, UTC):%Y-%m-%dT%H:%M:%S}"
 
 
 def link(previous: bytes, seq: int, kind: str, run: str, at: str, data: bytes, salt: bytes) -> bytes:

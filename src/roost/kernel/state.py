@@ -1,8 +1,7 @@
 """A session's state. Only the fold changes it, and a step folds into a copy, so a refused commit leaves no trace."""
 
-from copy import copy
-
 from msgspec import Raw, Struct, field
+from msgspec.structs import replace as copy  # It takes a fraction of the time of `copy.copy`.
 
 from roost.kernel import events as e
 from roost.kernel.budget import Spent

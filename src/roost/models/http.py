@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from functools import lru_cache
 
 import aiohttp
 
@@ -30,7 +31,7 @@ def open_http() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=CONNECTIONS, keepalive_timeout=KEEP_ALIVE_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=WHOLE_STALL_SECONDS),
+        timeout=_timeout(WHOLE_STALL_SECONDS),
     )
 
 
@@ -47,7 +48,7 @@ async def exchange(
                 headers=endpoint.headers,
                 proxy=endpoint.proxy,
                 allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=stall_seconds),
+                timeout=_timeout(stall_seconds),
             )
         async with response:
             if response.status >= 300:
@@ -59,6 +60,11 @@ async def exchange(
         return error
     except Exception as error:
         return unreachable(error, stall_seconds)
+
+
+@lru_cache(maxsize=64)
+def _timeout(stall_seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS, sock_read=stall_seconds)
 
 
 def _drop_if_closing(response: aiohttp.ClientResponse) -> None:

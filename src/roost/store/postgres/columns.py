@@ -1,7 +1,7 @@
 """How values go into columns, and come back out."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from hashlib import sha256
 
 from roost.kernel.chain import SALT_BYTES, Event
@@ -17,27 +17,24 @@ def pack(events: Sequence[Event]) -> tuple[bytes, bytes]:
     return seals, b"\n".join([f"{event.kind} {event.run} ".encode() + event.data for event in events])
 
 
-def unpack(last_seq: int, at_ms: int, seals: bytes, body: bytes) -> Iterator[Event]:
-    """A commit's events. A row that was tampered with yields events that fail to verify, and never raises."""
+def unpack(last_seq: int, at_ms: int, seals: bytes, body: bytes) -> list[Event]:
+    """A commit's events. A row that was tampered with gives events that fail to verify, and never raises."""
     count = len(seals) // _SEAL_BYTES or 1
     lines = body.split(b"\n", count - 1)
-    lines += [b""] * (count - len(lines))
-    at_ms = min(max(at_ms, 0), _LAST_MS)
-    start = 0
-    for seq, line in enumerate(lines, last_seq - count + 1):
-        parts = line.split(b" ", 2)
-        kind, run, data = parts if len(parts) == 3 else (b"", b"", line)
-        middle, end = start + SALT_BYTES, start + _SEAL_BYTES
-        yield Event(
-            seq,
-            kind.decode("ascii", "replace"),
-            run.decode("ascii", "replace"),
-            at_ms,
-            data,
-            seals[start:middle],
-            seals[middle:end],
-        )
+    if len(lines) < count or not 0 <= at_ms <= _LAST_MS:
+        lines += [b""] * (count - len(lines))
+        at_ms = min(max(at_ms, 0), _LAST_MS)
+    seq, start, events = last_seq - count, 0, []
+    for line in lines:
+        try:
+            kind, run, data = line.split(b" ", 2)
+            names = kind.decode(), run.decode()
+        except ValueError:
+            names, data = ("", ""), line
+        seq, middle, end = seq + 1, start + SALT_BYTES, start + _SEAL_BYTES
+        events.append(Event(seq, names[0], names[1], at_ms, data, seals[start:middle], seals[middle:end]))
         start = end
+    return events
 
 
 def digest(key: str) -> bytes:

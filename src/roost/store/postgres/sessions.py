@@ -120,8 +120,8 @@ class PostgresSessions:
         last = after + limit if until is None else min(until, after + limit)
         page: list[Event] = []
         for row in await self._pool.run(_READ, (*key, bigint(after), bigint(last)), seconds=_LARGE_READ_SECONDS):
-            page += [event for event in unpack(*row) if after < event.seq and (until is None or event.seq <= until)]
-        return page[:limit]
+            page += unpack(*row)
+        return [event for event in page if after < event.seq and (until is None or event.seq <= until)][:limit]
 
     async def snapshot(self, key: SessionKey) -> Snapshot | None:
         sql = f"SELECT version, data FROM roost_snapshots WHERE {_KEY}"
