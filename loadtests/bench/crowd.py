@@ -23,10 +23,10 @@ DAY_MS = 86_400_000
 _SESSIONS = f"""
     INSERT INTO roost_sessions
         (tenant, session, agent, user_id, version, head, format, in_doubt, created_ms, updated_ms, run, due_ms)
-    SELECT tenant, md5(n::text)::uuid::text, agent, 'user-' || n % ($2::int / 100), version, head, format, false,
-           created_ms - 31::bigint * {DAY_MS}, updated_ms - {DAY_MS} - n * (29::bigint * {DAY_MS} / ($2 + $3::int)),
+    SELECT tenant, md5(n::text)::uuid::text, agent, 'user-' || n % ($2 / 100), version, head, format, false,
+           created_ms - 31::bigint * {DAY_MS}, updated_ms - {DAY_MS} - n * (29::bigint * {DAY_MS} / ($2 + $3)),
            CASE WHEN n <= $3 THEN 'r2-waiting' END, CASE WHEN n <= $3 THEN updated_ms + {DAY_MS} END
-    FROM roost_sessions, generate_series(1, $2 + $3) AS n WHERE session = $1 ORDER BY 2"""
+    FROM roost_sessions, generate_series(1, $2::int + $3::int) AS n WHERE session = $1"""
 _COMMITS = """
     INSERT INTO roost_commits (tenant, session, seq, at_ms, seals, body)
     SELECT copy.tenant, copy.session, seq, at_ms, seals, body
