@@ -6,9 +6,11 @@ import pytest
 from roost.errors import AppError, ToolError
 from roost.kernel.events import Outcome, ToolCall
 from roost.kernel.values import parse, raw
+from roost.tools import pauses, sandbox
 from roost.tools.context import Context
 from roost.tools.function import tool
 from roost.tools.program import Program
+from tests.support.waiting import eventually
 
 STARTED_MS = 1_700_000_000_000
 
@@ -28,10 +30,10 @@ async def evaluate(code, results=(), key="key", program=PROGRAM):
     return await program.evaluate(program.validate(bytes(raw({"code": code})).decode()), key, STARTED_MS, results)
 
 
-async def finish(code):
+async def finish(code, program=PROGRAM):
     """The program's value, and the batches of arguments that it called `divide` with."""
     results, batches = [], []
-    while isinstance(step := await evaluate(code, results), tuple):
+    while isinstance(step := await evaluate(code, results, program=program), tuple):
         batches.append([call.arguments for call in step])
         for call in step:
             try:
@@ -78,6 +80,56 @@ async def test_the_clock_and_random_numbers_repeat_on_replay():
     first, again, other = [parse(await evaluate(code, key=key)) for key in "aab"]
     assert first == again != other
     assert first[0] == STARTED_MS / 1000
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """For each pass that has begun, whether it is still open."""
+    still_open = {}
+
+    class Counted(sandbox.Replay):
+        async def advance(self, results):
+            still_open[self] = True
+            return await super().advance(results)
+
+        async def aclose(self):
+            await super().aclose()
+            still_open[self] = False
+
+    monkeypatch.setattr(sandbox, "Replay", Counted)
+    return still_open.values()
+
+
+@pytest.mark.parametrize("wait", ["", "await"])
+async def test_a_loop_of_quick_calls_takes_one_pass_and_ends_as_a_replay_would(wait, passes, monkeypatch):
+    monkeypatch.setattr(pauses, "PAUSE_SECONDS", 600)
+    code = f"import random\nfor _ in range(3):\n    print({wait} divide(random.randrange(999)))"
+    async with PROGRAM.open() as [program]:
+        paused = await finish(code, program)
+        assert list(passes) == [False]
+    assert paused == await finish(code)
+
+
+async def test_a_paused_program_is_not_continued_on_another_record(passes):
+    code = "divide(divide(8))"
+    first, other = [[(ToolCall("divide", '{"top":8}'), Outcome.DONE, raw(value))] for value in (8, 5)]
+    async with PROGRAM.open() as [program]:
+        for results, top in ((first, 8), (first, 8), (other, 5)):
+            assert await evaluate(code, results, program=program) == (ToolCall("divide", f'{{"top":{top}}}'),)
+    assert list(passes) == [False] * 3
+
+
+async def test_few_programs_stay_paused_and_none_for_long(passes, monkeypatch):
+    monkeypatch.setattr(pauses, "MAX_PAUSED", 1)
+    monkeypatch.setattr(pauses, "PAUSE_SECONDS", 600)
+    async with PROGRAM.open() as [program]:
+        for key in "ab":
+            await evaluate("divide(1)", key=key, program=program)
+        assert list(passes) == [True, False]
+    monkeypatch.setattr(pauses, "PAUSE_SECONDS", 0.01)
+    async with PROGRAM.open() as [program]:
+        await evaluate("divide(1)", program=program)
+        await eventually(lambda: not any(passes))
 
 
 @pytest.mark.parametrize("code", ["divide(2)", "1"])

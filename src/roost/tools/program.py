@@ -2,17 +2,18 @@
 
 import keyword
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 from msgspec import Raw
 
 from roost.errors import AppError
 from roost.kernel.events import Effect, Outcome, ToolCall, ToolSchema
 from roost.kernel.specs import ToolKind
-from roost.kernel.values import as_text, parse, raw
+from roost.kernel.values import as_text, comparable, parse, raw
 from roost.tools.arguments import invalid
 from roost.tools.base import Tool, Toolset, checked_timeout_ms, require_extra
 from roost.tools.parameters import Parameters
+from roost.tools.pauses import Pauses
 from roost.tools.schemas import fingerprint
 
 _MAX_CODE_CHARACTERS = 100_000
@@ -62,6 +63,7 @@ class Program:
             )
         self._seconds = timeout_seconds
         self._memory_bytes = memory_bytes
+        self._pauses: Pauses | None = None
         self._parameters = Parameters({"code": str}, {})
         functions = [
             f"{name}({', '.join(parse(tool.schema.parameters).get('properties', ()))})\n"
@@ -79,7 +81,9 @@ class Program:
             tools = list(self.tools)
             for toolset in self._toolsets:
                 tools += await stack.enter_async_context(toolset.open())
-            yield [Program(tools, timeout_seconds=self._seconds, memory_bytes=self._memory_bytes)]
+            opened = Program(tools, timeout_seconds=self._seconds, memory_bytes=self._memory_bytes)
+            opened._pauses = await stack.enter_async_context(aclosing(Pauses()))
+            yield [opened]
 
     def validate(self, arguments: str) -> Raw:
         canonical = self._parameters.canonical(arguments)
@@ -87,17 +91,27 @@ class Program:
             raise invalid([(["code"], f"longer than {_MAX_CODE_CHARACTERS} characters")])
         return canonical
 
+    def comparable(self, arguments: Raw) -> bytes:
+        return comparable(arguments)
+
     def business_key(self, arguments: Raw) -> str | None:
         return None
 
     async def evaluate(
         self, arguments: Raw, key: str, started_ms: int, results: Sequence[tuple[ToolCall, Outcome, Raw]]
     ) -> Raw | tuple[ToolCall, ...]:
-        """Run the code from its start on the `results` so far: its final value, or the calls that it needs next."""
+        """Run the code on the `results` so far: its final value, or the calls that it needs next."""
         from roost.tools.sandbox import Replay
 
-        replay = Replay(parse(arguments)["code"], self._functions, results)
-        return await replay.run(key, started_ms, self._seconds, self._memory_bytes)
+        replay = (self._pauses and self._pauses.take(key, results)) or Replay(
+            parse(arguments)["code"], self._functions, key, started_ms, self._seconds, self._memory_bytes
+        )
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(replay.aclose)
+            reached = await replay.advance(results)
+            if isinstance(reached, tuple) and self._pauses and self._pauses.keep(key, replay):
+                stack.pop_all()
+            return reached
 
 
 def _by_function_name(tools: Iterable[object]) -> dict[str, Tool]:

@@ -1,4 +1,4 @@
-"""Runs a model's program in pydantic-monty, from its start each time.
+"""Runs a model's program in pydantic-monty, from its start and on the results that its calls have so far.
 
 With its clock, its random numbers and its calls' results all fixed, a program takes the same path on any worker. So
 the chain is all that it needs to resume, and no interpreter state is stored.
@@ -6,7 +6,7 @@ the chain is all that it needs to resume, and no interpreter state is stored.
 
 import ast
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from weakref import WeakValueDictionary
 
@@ -26,6 +26,8 @@ _MAX_PRINTED_BYTES = 2**20
 _MAX_ERROR_CHARACTERS = 2000
 _DIVERGED = "The program was stopped: on resuming, its calls differed from the recorded ones."
 
+Results = Sequence[tuple[ToolCall, Outcome, Raw]]
+
 _turns: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakValueDictionary()
 
 
@@ -36,16 +38,16 @@ class _Stopped(Exception):
 class Replay:
     """One pass through a program. `tools` is keyed by the names that the code calls them by."""
 
-    def __init__(self, code: str, tools: Mapping[str, Tool], results: Sequence[tuple[ToolCall, Outcome, Raw]]) -> None:
+    def __init__(
+        self, code: str, tools: Mapping[str, Tool], seed: str, now_ms: int, seconds: float, memory_bytes: int
+    ) -> None:
         self._code = code
         self._tools = tools
         # A schema's order is the signature's, which gives positional arguments their names.
         self._signatures = {name: list(parse(t.schema.parameters).get("properties", ())) for name, t in tools.items()}
-        self._results = results
+        self._results: Results = ()
         self._calls: list[ToolCall] = []
         self._printed = monty.CollectString(_MAX_PRINTED_BYTES)
-
-    async def run(self, seed: str, now_ms: int, seconds: float, memory_bytes: int) -> Raw | tuple[ToolCall, ...]:
         limits: monty.ResourceLimits = {
             "max_feed_duration_secs": seconds,
             "max_memory": memory_bytes,
@@ -56,15 +58,14 @@ class Replay:
             "random_start": {"seed": seed},
             "sleep": "zero",
         }
-        turn = _turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_MAX_PROCESSES))
+        self._stops = self._run(limits, policy)
+
+    async def advance(self, results: Results) -> Raw | tuple[ToolCall, ...]:
+        """Go as far as `results` allow: to the final value, or to the calls that come next."""
+        self._results = results
         try:
-            # A new process each time: nothing of one tenant's program is there for the next.
-            async with (
-                turn,
-                monty.AsyncMonty(min_processes=0, max_processes=1) as pool,
-                pool.checkout(script_name="program.py", limits=limits, os_policy=policy) as session,
-            ):
-                return await self._drive(session)
+            async with _turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_MAX_PROCESSES)):
+                return await anext(self._stops)
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
             raise self._failure(error.display()) from None
         except monty.MontyCrashedError as error:
@@ -73,37 +74,56 @@ class Replay:
         except (monty.MontyConversionError, _Stopped) as error:
             raise self._failure(str(error)) from None
 
-    async def _drive(self, session: monty.AsyncMontySession) -> Raw | tuple[ToolCall, ...]:
+    def leads_to(self, results: Results) -> bool:
+        """Whether `results` go on from those that this pass has seen, and answer the calls that it stopped at."""
+        seen = tuple(self._results)
+        asked = [(made.name, made.arguments) for made in self._calls]
+        given = [(made.name, made.arguments) for made, _, _ in results[: len(asked)]]
+        return given == asked and tuple(results[: len(seen)]) == seen
+
+    async def aclose(self) -> None:
+        await self._stops.aclose()
+
+    async def _run(
+        self, limits: monty.ResourceLimits, policy: monty.OSPolicy
+    ) -> AsyncGenerator[Raw | tuple[ToolCall, ...], None]:
         awaits = "await" in self._code and await call(_awaits, self._code)
         promised: dict[int, int] = {}
         functions = {name: _stand_in(name) for name in self._signatures}
-        step = await session.feed_start(self._code, inputs=functions, print_callback=self._printed)
-        while not isinstance(step, monty.MontyComplete):
-            if isinstance(step, monty.AsyncNameLookupSnapshot):
-                step = await step.resume()
-            elif isinstance(step, monty.AsyncFutureSnapshot):
-                if unanswered := self._unanswered():
-                    return unanswered
-                step = await step.resume({id_: self._answer(promised[id_]) for id_ in sorted(step.pending_call_ids)})
-            elif step.is_os_function:
-                step = await step.resume_not_handled()
-            elif (mistake := self._mistake(step)) is not None:
-                step = await step.resume({"exception": mistake})
-            else:
-                index = await self._note(step)
-                if awaits:
-                    promised[step.call_id] = index
+        # A new process each time: nothing of one tenant's program is there for the next.
+        async with (
+            monty.AsyncMonty(min_processes=0, max_processes=1) as pool,
+            pool.checkout(script_name="program.py", limits=limits, os_policy=policy) as session,
+        ):
+            step = await session.feed_start(self._code, inputs=functions, print_callback=self._printed)
+            while not isinstance(step, monty.MontyComplete):
+                if isinstance(step, monty.AsyncNameLookupSnapshot):
+                    step = await step.resume()
+                elif isinstance(step, monty.AsyncFutureSnapshot):
+                    if unanswered := self._unanswered():
+                        yield unanswered
+                    step = await step.resume({n: self._answer(promised[n]) for n in sorted(step.pending_call_ids)})
+                elif step.is_os_function:
+                    step = await step.resume_not_handled()
+                elif (mistake := self._mistake(step)) is not None:
+                    step = await step.resume({"exception": mistake})
+                elif awaits:
+                    promised[step.call_id] = await self._note(step)
                     step = await step.resume({"future": ...})
-                elif unanswered := self._unanswered():
-                    return unanswered
                 else:
+                    index = await self._note(step)
+                    if unanswered := self._unanswered():
+                        yield unanswered
                     step = await step.resume(self._answer(index))
+        yield await self._value(step.output)
+
+    async def _value(self, output: object) -> Raw:
         if len(self._calls) < len(self._results):
             raise _Stopped(_DIVERGED)
         if unanswered := self._unanswered():
             raise _Stopped(f"{unanswered[0].name}() was never awaited, so it did not run. Await every call, or none.")
         printed = self._printed.output
-        value: Raw = await call(to_json, {"result": step.output, "printed": printed} if printed else step.output)
+        value: Raw = await call(to_json, {"result": output, "printed": printed} if printed else output)
         return value
 
     def _mistake(self, step: monty.AsyncFunctionSnapshot) -> Exception | None:
