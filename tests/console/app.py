@@ -1,6 +1,6 @@
 """The app that the console's tests serve."""
 
-from roost import Agent, App, Ask, Budget, tool
+from roost import Agent, App, Ask, Budget, Model, tool
 
 
 @tool(effect="read")
@@ -21,7 +21,7 @@ async def wire(payment: str) -> str:
     raise ConnectionResetError
 
 
-MODEL = "openai:gpt-5-mini"
+MODEL = Model("openai:gpt-5-mini", price=(10, 20))
 research = Agent(name="research", model=MODEL, instructions="Find out.", tools=[look_up])
 bank = Agent(
     name="bank",

@@ -78,6 +78,8 @@ export class Chain {
         return addStep(run, "message", at, { text: data.content, steer: Boolean(data.steer), end: at });
       case "subrun.started":
         run.status = "running";
+        // A delegation has no `tool.started` of its own.
+        Object.assign(this.#steps.get(data.call) ?? {}, { status: "running", start: at, attempts: 1 });
         return addStep(this.#steps.get(data.call) ?? run.parent, "agent", at, { run, steps: run.steps });
       case "run.started":
       case "run.resumed":
