@@ -126,7 +126,16 @@ class Desk:
 def seen(state):
     window = state.window
     messages = [(m.seq, m.role, m.text, m.calls, m.call_id) for m in (*window.messages, *window.unread)]
-    return state.version, state.head, state.next_run, state.doubts, state.grants, messages, window.fresh_from
+    return (
+        state.version,
+        state.head,
+        state.next_run,
+        state.doubts,
+        state.unsure,
+        state.grants,
+        messages,
+        window.fresh_from,
+    )
 
 
 def assert_calls_have_results(messages):

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pytest
 
 from roost import tool
@@ -250,3 +252,54 @@ async def test_a_draining_worker_sleeps_while_it_reconciles_and_lets_go_when_its
     assert (d.step.keep, d.step.wake_ms) == (True, d.stop_at_ms)
     d.wait()
     assert (d.step.keep, d.step.wake_ms, d.running) == (False, d.now_ms, {})
+
+
+@tool(effect="at_most_once")
+def transfer(amount: Decimal, account: str = "1.10", extra: dict | None = None) -> None:
+    """Takes numbers in several ways."""
+
+
+@pytest.mark.parametrize(
+    ("again", "is_repeat"),
+    [
+        ('{"amount": "10.00", "extra": {"n": 0}}', True),
+        ('{"extra": {"n": -0.0}, "amount": 1e1}', True),
+        ('{"amount": "10.000000000000000000000000000001", "extra": {"n": 0}}', False),
+        ('{"amount": 10, "account": "1.1", "extra": {"n": 0}}', False),
+        ('{"amount": 10, "extra": {"n": false}}', False),
+    ],
+)
+async def test_a_repeat_is_known_however_its_numbers_are_spelt(desk, again, is_repeat):
+    d = await desk(more=[transfer])
+    d.send()
+    d.reply(call("transfer", amount=10, extra={"n": 0}))
+    d.raises()
+    d.send(if_busy="interrupt")
+    assert ("tool.repeated" in d.reply(e.ToolCall("transfer", again))) == is_repeat
+    assert len(d.started) == (1 if is_repeat else 2)
+
+
+async def test_reconcile_cannot_rule_out_a_call_whose_thread_runs_on(desk):
+    d = await desk(pay={"reconcile": lambda ctx, what: None})
+    d.send()
+    d.reply(call("pay"))
+    d.raises("timeout_still_running")
+    d.wait()
+    d.give(i.Reconciled(d.finish(i.Reconcile).call, e.Outcome.FAILED, raw("Not found.")))
+    assert (statuses(d), d.view().decisions[0].kind) == (["in_doubt"], "in_doubt")
+
+
+async def test_a_repeat_keeps_the_key_of_a_call_that_failed_after_an_unknown_attempt(desk):
+    d = await desk(note={"retries": 1})
+    d.send()
+    d.reply(call("note"))
+    d.raises()
+    d.wait()
+    d.returns("No connection.", outcome=e.Outcome.FAILED)
+    d.reply("Sorry.")
+    d.check()
+    d.send("Try again")
+    for distinct_keys in (1, 2):
+        d.reply(call("note"))
+        d.returns()
+        assert len(set(d.started)) == distinct_keys

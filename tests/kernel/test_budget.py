@@ -115,3 +115,13 @@ async def test_seconds_leave_out_time_waiting_and_unowned(desk):
 def test_a_budget_that_makes_no_sense_names_its_field(name, value):
     with pytest.raises(AppError, match=name):
         Budget(**{name: value})
+
+
+@pytest.mark.parametrize("limit", [0.002, 0.0035, 0.005, 0.0071])
+async def test_a_server_that_ignores_a_lowered_output_limit_does_not_pass_the_budget(desk, limit):
+    d = await desk(budget=Budget(cost_usd=limit), model=ScriptedModel(price=(1, 10)))
+    d.send()
+    while d.state.live:
+        d.reply(call("look"), usage=e.Usage(400, 100))
+        d.returns()
+    assert (d.view().reason.code, d.view().usage.cost_usd <= limit) == ("cost_usd", True)

@@ -200,7 +200,7 @@ class Dispatcher:
             errand.refusing.remove(worker.lease)
         response = await self._link.post(worker, body)
         status, headers = response.status, response.headers
-        if status != messages.ELSEWHERE:
+        if status != messages.ELSEWHERE or messages.RUN_HEADER in headers:
             errand.worker, errand.cache = worker.name, headers.get(messages.CACHE_HEADER, errand.cache)
         if run := headers.get(messages.RUN_HEADER):
             errand.run, errand.delivered = run, True

@@ -27,8 +27,10 @@ from roost_router.telemetry import Measured, Traced
 
 LINGER_SECONDS = 10.0
 """How long a load balancer may go on sending traffic after readiness has failed."""
-LAST_WORD_SECONDS = 0.5
-"""Enough for idle streams to notice, and end whole, even when the drain has no time left."""
+LAST_WORD_SECONDS = 5.0
+"""What requests that came during the linger still get, when that has used up a short drain."""
+IDLE_STREAMS_SECONDS = 0.5
+"""Enough for idle streams to notice, and end whole, with no drain at all."""
 
 log = logging.getLogger(__name__)
 
@@ -79,4 +81,4 @@ async def _drain(server: serving.Server, parts: Parts, drain_seconds: float) -> 
     linger_seconds = min(LINGER_SECONDS, drain_seconds)
     await asyncio.sleep(linger_seconds)
     parts.stopping.set()
-    await server.stop(max(drain_seconds - linger_seconds, LAST_WORD_SECONDS))
+    await server.stop(max(drain_seconds - linger_seconds, LAST_WORD_SECONDS if drain_seconds else IDLE_STREAMS_SECONDS))

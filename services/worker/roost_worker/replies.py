@@ -64,7 +64,8 @@ async def answer(worker: Worker, dispatch: Dispatch) -> Answer:
     if dispatch.reply != "now" and watch.report.settled:
         return Answer(200, encode(watch.report.view()), run, taken.cached)
     if dispatch.reply == "now" or isinstance(dispatch.order, Cancel) or _is_held_up(watch, dispatch):
-        return Answer(202, encode(watch.report.view()), run, taken.cached)
+        waiting = dispatch.reply != "now" and isinstance(dispatch.order, Send) and watch.report.status is Status.WAITING
+        return Answer(200 if waiting else 202, encode(watch.report.view()), run, taken.cached)
     return elsewhere(Elsewhere("parked" if watch.parked else "moved", run=run))
 
 
@@ -80,8 +81,9 @@ def _why(error: errors.NotHere) -> Elsewhere:
 
 
 def _is_held_up(watch: Watch, dispatch: Dispatch) -> bool:
-    """A message that is queued behind a decision could wait for days, so its caller is not kept."""
-    return watch.blocked and watch.report.status is Status.QUEUED and isinstance(dispatch.order, Send)
+    """A message's caller is not kept for a decision, which could take days, or for a lost call's long time-out."""
+    held_up = watch.dormant or (watch.blocked and watch.report.status is Status.QUEUED)
+    return held_up and isinstance(dispatch.order, Send)
 
 
 def _has_answer(watch: Watch, dispatch: Dispatch) -> bool:

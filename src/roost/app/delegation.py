@@ -5,7 +5,7 @@ from msgspec import Raw
 from roost.errors import ToolError
 from roost.kernel.events import Effect, ToolSchema
 from roost.kernel.specs import ToolKind
-from roost.kernel.values import parse, raw
+from roost.kernel.values import comparable, parse, raw
 from roost.tools.function import tool
 
 
@@ -35,6 +35,9 @@ class Delegation:
         if not task.strip():
             raise ToolError("`task` is empty. Say what the agent should do.")
         return raw({"task": task})
+
+    def comparable(self, arguments: Raw) -> bytes:
+        return comparable(arguments)
 
     def business_key(self, arguments: Raw) -> None:
         return None

@@ -13,6 +13,7 @@ from msgspec import Raw, Struct
 from roost.app.opening import OpenAgent
 from roost.errors import ToolError
 from roost.kernel import inputs as i
+from roost.kernel.doubts import STILL_RUNNING
 from roost.kernel.events import Effect, Outcome
 from roost.kernel.outcomes import TIMEOUT
 from roost.kernel.values import clean, excerpt, parse, raw
@@ -41,8 +42,9 @@ class Gateway(Struct, frozen=True):
         tool, task = self._tool(command.subject), asyncio.current_task()
 
         def expire() -> None:
-            timed_out(i.Unknown(command.call, command.attempt, TIMEOUT))
-            if task and (tool.effect is Effect.READ or not tool.threaded):
+            runs_on = tool.threaded and tool.effect is not Effect.READ
+            timed_out(i.Unknown(command.call, command.attempt, STILL_RUNNING if runs_on else TIMEOUT))
+            if task and not runs_on:
                 task.cancel()
 
         timer = asyncio.get_running_loop().call_later(tool.timeout_ms / 1000, expire)

@@ -101,13 +101,17 @@ def _is_allowed(draft: Draft, run: Run, call: Call, tool: ToolSpec) -> bool:
         return False
     for doubt in draft.state.doubts:
         first = doubt.started
-        if first.tool == call.asked.name and first.arguments == arguments:
+        if _repeats(tool, arguments, first):
             draft.emit(run.id, e.ToolRepeated(call.id, first.call, first.tool, arguments, first.key, doubt.decision))
             return False
     if tool.has_rule and not call.granted and not call.cleared:
         draft.command(ApplyRule(tasks.rule(call), call.id, draft.subject(run, call, arguments)))
         return False
     return True
+
+
+def _repeats(tool: ToolSpec, arguments: Raw, earlier: e.ToolStarted) -> bool:
+    return earlier.tool == tool.schema.name and tool.comparable(earlier.arguments) == tool.comparable(arguments)
 
 
 def _validated(draft: Draft, run: Run, call: Call, tool: ToolSpec) -> Raw | None:
@@ -145,6 +149,7 @@ def _run_function(draft: Draft, run: Run, call: Call, tool: ToolSpec, arguments:
         return
     key, business_key = call.key, call.started.business_key if call.started else None
     if start_by_ms and not call.started:
+        key = next((earlier.key for earlier in draft.state.unsure if _repeats(tool, arguments, earlier)), key)
         try:
             business_key = tool.business_key(arguments)
         except ToolError as error:

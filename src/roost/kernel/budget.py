@@ -82,19 +82,19 @@ class Breach(Struct, frozen=True):
 
 
 def reserve(
-    budget: Budget, spent: Spent, input_tokens: int, output_tokens: int, rates: Rates | None
+    budget: Budget, spent: Spent, input_tokens: int, output_tokens: int, rates: Rates | None, least: int = 1
 ) -> Reservation | Breach:
-    """Fit one model call's worst case into what is left, lowering its output if that is what it takes."""
+    """Fit one model call's worst case into what is left, lowering its output as far as `least` if it must."""
     if spent.steps >= budget.steps:
         return Breach("steps", budget.steps)
     output_tokens = min(output_tokens, budget.tokens - spent.tokens - input_tokens)
-    if output_tokens < 1:
+    if output_tokens < least:
         return Breach("tokens", budget.tokens)
     if budget.cost_usd is not None and rates and (rates.input_usd or rates.output_usd):
         left_usd = budget.cost_usd - spent.cost_usd - input_tokens * rates.input_usd
         if output_tokens * rates.output_usd > left_usd:
             output_tokens = math.floor(left_usd / rates.output_usd) if left_usd > 0 else 0
-        if output_tokens < 1:
+        if output_tokens < least:
             return Breach("cost_usd", budget.cost_usd)
     cost_usd = input_tokens * rates.input_usd + output_tokens * rates.output_usd if rates else 0.0
     return Reservation(output_tokens, input_tokens + output_tokens, round(cost_usd, 12))

@@ -9,7 +9,7 @@ from roost.kernel.draft import Draft
 from roost.kernel.inputs import Claim
 from roost.kernel.specs import ToolSpec
 from roost.kernel.state import Call, Run
-from roost.kernel.values import raw
+from roost.kernel.values import comparable, raw
 
 
 def claim(draft: Draft, run: Run, call: Call, tool: ToolSpec, arguments: Raw, business_key: str) -> bool:
@@ -23,10 +23,10 @@ def claim(draft: Draft, run: Run, call: Call, tool: ToolSpec, arguments: Raw, bu
         return False
     holder = draft.moment.claims.get(slot)
     if holder is None:
-        draft.claims[slot] = Claim(_digest(arguments), "running")
+        draft.claims[slot] = Claim(_digest(tool, arguments), "running")
         return True
     outcome, result = e.Outcome.FAILED, holder.result
-    if holder.arguments_hash != _digest(arguments):
+    if holder.arguments_hash != _digest(tool, arguments):
         result = raw(f"Refused: a call for {business_key!r} has already been made with other arguments.")
     elif holder.status == "running":
         result = raw(f"Refused: another call for {business_key!r} is under way, or its outcome is in doubt.")
@@ -36,12 +36,12 @@ def claim(draft: Draft, run: Run, call: Call, tool: ToolSpec, arguments: Raw, bu
     return False
 
 
-def conclude(draft: Draft, started: e.ToolStarted, outcome: e.Outcome, result: Raw) -> None:
+def conclude(draft: Draft, tool: ToolSpec | None, started: e.ToolStarted, outcome: e.Outcome, result: Raw) -> None:
     """A success keeps the key for good, and a known failure frees it."""
     if started.business_key is not None:
-        done = Claim(_digest(started.arguments), "done", result) if outcome is e.Outcome.DONE else None
+        done = Claim(_digest(tool, started.arguments), "done", result) if outcome is e.Outcome.DONE else None
         draft.claims[started.tool, started.business_key] = done
 
 
-def _digest(arguments: Raw) -> str:
-    return sha256(arguments).hexdigest()[:32]
+def _digest(tool: ToolSpec | None, arguments: Raw) -> str:
+    return sha256(tool.comparable(arguments) if tool else comparable(arguments)).hexdigest()[:32]

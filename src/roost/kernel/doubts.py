@@ -13,6 +13,9 @@ from roost.kernel.inputs import Decide, Reconcile, Reconciled, Subject
 from roost.kernel.state import Doubt
 from roost.kernel.values import NULL, as_text, excerpt, raw
 
+STILL_RUNNING = "timeout_still_running"
+"""A time-out that could not stop the call. It may act at any later time, so `reconcile` cannot rule it out."""
+
 
 def pursue(draft: Draft, doubt: Doubt, *, may_reconcile: bool = True) -> None:
     """Do what is due about a doubt. Until its start has timed out, the effect may yet happen."""
@@ -48,7 +51,10 @@ def pursue(draft: Draft, doubt: Doubt, *, may_reconcile: bool = True) -> None:
 
 def reconciled(draft: Draft, result: Reconciled) -> None:
     doubt = draft.state.doubt(result.call)
-    if doubt and result.outcome is not e.Outcome.IN_DOUBT:
+    if doubt and result.outcome is e.Outcome.FAILED and doubt.error == STILL_RUNNING:
+        if not doubt.decision:
+            _ask(draft, doubt, reconcile="It has not happened yet.")
+    elif doubt and result.outcome is not e.Outcome.IN_DOUBT:
         settle(draft, doubt, result.outcome, result.result, "reconcile")
     elif doubt and not doubt.decision:
         _ask(draft, doubt, reconcile=as_text(result.result))
@@ -81,7 +87,7 @@ def settle(
         call = f"{started.tool}({excerpt(as_text(started.arguments), 2000)})"
         verdict = "took effect" if done else "did not take effect"
         notice = f"[System notice] The call {call}, which was in doubt, {verdict}: {excerpt(as_text(result), 2000)}"
-    claims.conclude(draft, started, outcome, result)
+    claims.conclude(draft, draft.tool_at(doubt.agents, doubt.program, started.tool), started, outcome, result)
     draft.emit(doubt.run, e.DoubtSettled(started.call, outcome, by, result, notice))
     for run, waiter in waiting:
         draft.finish_call(run, waiter, outcome, result)

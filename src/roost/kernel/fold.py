@@ -14,6 +14,7 @@ from roost.kernel.state import Call, Doubt, Grant, Live, Run, Session
 from roost.kernel.window import KINDS, Window
 
 CRASH = "crash"
+_UNSURE_KEPT = 20
 
 
 def fold(events: Iterable[Event], state: Session | None = None) -> Session:
@@ -312,6 +313,10 @@ def _tool_finished(state: Session, event: Event, body: e.ToolFinished) -> None:
     call.outcome, call.result, call.in_flight = body.outcome, body.result, False
     if call.started and call.started.effect is not e.Effect.READ:
         _ask_rules_again(run)
+        if body.outcome is e.Outcome.DONE:
+            state.unsure = tuple(other for other in state.unsure if other.key != call.key)
+        elif call.unknowns and not call.doubt:
+            state.unsure = (*state.unsure, call.started)[-_UNSURE_KEPT:]
     if all(other.outcome for other in run.calls):
         run.entries += (loop.Observed(tuple(_result(c) for c in run.calls if not c.parent), run.note),)
         run.calls = []

@@ -26,7 +26,7 @@ def returned(draft: Draft, result: Returned) -> None:
     if doubt and (result.outcome is e.Outcome.DONE or result.attempt == doubt.started.attempt):
         doubts.settle(draft, doubt, result.outcome, result.result, "late_result")
     elif found and not doubt and (started := found[1].started) and result.attempt == found[1].attempts:
-        claims.conclude(draft, started, result.outcome, result.result)
+        claims.conclude(draft, draft.tool_of(*found), started, result.outcome, result.result)
         draft.finish_call(*found, result.outcome, result.result)
     elif result.late:
         draft.emit("", e.LateResultRecorded(result.call, result.attempt, result.outcome, result.result))
@@ -45,7 +45,7 @@ def unstarted(draft: Draft, result: Unstarted) -> None:
     if (found := draft.open_call(result.call)) and result.attempt == found[1].attempts:
         run, call = found
         if call.started and not call.unknowns:
-            claims.conclude(draft, call.started, e.Outcome.FAILED, NULL)
+            claims.conclude(draft, None, call.started, e.Outcome.FAILED, NULL)
         draft.emit(run.id, e.ToolWithdrawn(call.id))
 
 

@@ -3,7 +3,7 @@
 from msgspec import Struct, json
 
 from roost.kernel.chain import Event
-from roost.kernel.events import decode
+from roost.kernel.events import ToolStarted, decode
 from roost.kernel.fold import in_session_window
 from roost.kernel.state import Doubt, Grant, Session
 from roost.kernel.values import encode
@@ -24,6 +24,7 @@ class _Stored(Struct, frozen=True, tag="1", tag_field="layout"):
     instructions: str | None
     grants: tuple[Grant, ...]
     doubts: list[Doubt]
+    unsure: tuple[ToolStarted, ...]
     start: int
     fresh_from: int
     measured: tuple[int, int] | None

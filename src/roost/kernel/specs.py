@@ -144,6 +144,9 @@ class ToolSpec(Protocol):
     def validate(self, arguments: str) -> Raw:
         """The arguments in one canonical form: what is shown, compared and run. Raises `ToolError` alone."""
 
+    def comparable(self, arguments: Raw) -> bytes:
+        """Equal for validated arguments that mean the same, however their numbers are spelt."""
+
     def business_key(self, arguments: Raw) -> str | None:
         """Raises `ToolError` alone."""
 

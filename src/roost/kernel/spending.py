@@ -12,12 +12,14 @@ from roost.kernel.state import Run
 def reserve_call(draft: Draft, run: Run, model: ModelSpec, input_tokens: int, output_tokens: int) -> Reservation | None:
     """A model call's worst case, fitted into every budget. If it does not fit, the run is ended."""
     rates, held = model.rates(input_tokens), None
+    # With less room than the last reply took, a call would likely be paid for and cut off.
+    least = max(1, min(run.reply.usage.output_tokens, output_tokens)) if run.reply else 1
     for payer, budget, spent in _accounts(draft):
         if budget.cost_usd is not None and rates is None:
             message = f"The price of {model.setup.id} is not known, so cost_usd cannot be kept. Give the Model a price."
             fail(draft, run, "unknown_price", message)
             return None
-        fitted = reserve(budget, spent, input_tokens, held.output_tokens if held else output_tokens, rates)
+        fitted = reserve(budget, spent, input_tokens, held.output_tokens if held else output_tokens, rates, least)
         if isinstance(fitted, Breach):
             exhaust(draft, payer, fitted)
             return None

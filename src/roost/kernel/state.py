@@ -152,6 +152,8 @@ class Session(Struct):
     """What the agent's instructions function last gave."""
     grants: tuple[Grant, ...] = ()
     doubts: list[Doubt] = []
+    unsure: tuple[e.ToolStarted, ...] = ()
+    """The latest calls that failed after an attempt whose outcome was unknown. A repeat of one keeps its key."""
     live: Live | None = None
     window: Window = field(default_factory=Window)
     idle_at: int = 0

@@ -1,6 +1,7 @@
 """JSON values as the chain holds them: compact bytes that are never re-encoded, so numbers keep their digits."""
 
 import re
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from typing import Any
 
 import msgspec
@@ -10,6 +11,9 @@ NULL = Raw(b"null")
 EMPTY = Raw(b"{}")
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_EXACT = msgspec.json.Decoder(float_hook=Decimal)
+_SORTED = msgspec.json.Encoder(order="sorted", decimal_format="number")
+_UNROUNDED = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
 
 
 def clean(text: str) -> str:
@@ -41,6 +45,11 @@ def as_text(value: Raw) -> str:
     return msgspec.json.decode(data, type=str) if data.startswith(b'"') else data.decode()
 
 
+def comparable(value: Raw) -> bytes:
+    """The same bytes for values that differ only in how their numbers are spelt, such as 10, 10.0 and 1e1."""
+    return _SORTED.encode(_plain_numbers(_EXACT.decode(value)))
+
+
 def excerpt(text: str, limit: int) -> str:
     """The start and the end of a text that is longer than `limit` characters, with the gap marked."""
     if len(text) <= limit:
@@ -48,6 +57,14 @@ def excerpt(text: str, limit: int) -> str:
     head, tail = limit * 3 // 4, limit // 4
     gap = f"\n[... excerpt: {len(text) - head - tail} of {len(text)} characters left out ...]\n"
     return text[:head] + gap + text[len(text) - tail :]
+
+
+def _plain_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain_numbers(item) for item in value]
+    return (Decimal(value).normalize(_UNROUNDED) or 0) if type(value) in (int, Decimal) else value
 
 
 def _cleaned(value: object) -> object:

@@ -19,6 +19,9 @@ from roost.runner.work import Work
 from roost.runner.writer import Lost, Writer
 from roost.store.interface import SessionKey
 
+WORTH_WAITING_MS = 10_000
+"""A message's caller is kept for a lost call's time-out that is as near as this, and so gets the run's end."""
+
 log = logging.getLogger(__name__)
 
 
@@ -189,7 +192,7 @@ class Runner:
             watch = Watch(self._host.store.sessions, self.key, state.agent, run, state.version)
             if step and step.state is state:
                 watch.give(step.events)
-            watch.blocked = _is_blocked(state)
+            self._mark(watch, state, self.wake_ms)
             self._watches.append(watch)
         order.answer.set_result(Taken(watch, cached=self._writer.loads == loads))
 
@@ -243,9 +246,8 @@ class Runner:
             await self._result(_Result(i.Wake()))
 
     def _committed(self, step: Step) -> None:
-        blocked = _is_blocked(step.state)
         for watch in self._watches:
-            watch.blocked = blocked
+            self._mark(watch, step.state, step.wake_ms)
             watch.give(step.events)
         if step.wake_ms != self.wake_ms or not step.keep or self._timer is None:
             self.wake_ms = step.wake_ms
@@ -253,6 +255,15 @@ class Runner:
             if step.keep and step.wake_ms is not None:
                 seconds = max(0, step.wake_ms - self._host.now_ms()) / 1000
                 self._timer = asyncio.get_running_loop().call_later(seconds, self.wake)
+
+    def _mark(self, watch: Watch, state: Session, wake_ms: int | None) -> None:
+        """Tell a watch what the session's live run waits for, if anything."""
+        watch.blocked = watch.dormant = False
+        if state.live and state.live.runs[0].status is Status.WAITING:
+            calls = state.live.runs[-1].calls
+            asked = {doubt.started.call for doubt in state.doubts if doubt.decision}
+            watch.blocked = any(call.awaits_approval or call.doubt in asked for call in calls)
+            watch.dormant = not watch.blocked and (wake_ms or 0) > self._host.now_ms() + WORTH_WAITING_MS
 
     def _spoke(self) -> None:
         for watch in self._watches:
@@ -295,10 +306,3 @@ class Runner:
 def _fail(item: _Order | _Result | _Sweep, error: Exception) -> None:
     if isinstance(item, _Order) and not item.answer.done():
         item.answer.set_exception(error)
-
-
-def _is_blocked(state: Session) -> bool:
-    if state.live is None or state.live.runs[0].status is not Status.WAITING:
-        return False
-    calls = state.live.runs[-1].calls
-    return any(call.awaits_approval or (call.doubt and (d := state.doubt(call.doubt)) and d.decision) for call in calls)

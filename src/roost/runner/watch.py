@@ -22,6 +22,8 @@ class Watch:
         """The runner has let the session go, so nothing more will come here."""
         self.blocked = False
         """The session's live run waits on an open decision."""
+        self.dormant = False
+        """The session's live run waits for a lost call's time-out, which is not near."""
         self.parked = False
         """The session was let go because it has nothing to do yet, and not to hand it over."""
         self.wants_text = False
@@ -42,7 +44,7 @@ class Watch:
             self._buffer, self._buffer_bytes = [], 0  # Another worker wrote in between, and the store has it all.
         self._version = events[-1].seq
         self._buffer += events
-        urgent = missed or self.wants_text or self.blocked
+        urgent = missed or self.wants_text or self.blocked or self.dormant
         for event in events:
             self._buffer_bytes += 200 + len(event.data)
             urgent = urgent or event.kind not in _ROUTINE

@@ -12,7 +12,7 @@ from roost.errors import AppError, ToolError
 from roost.kernel.events import Effect, ToolSchema
 from roost.kernel.inputs import Asking
 from roost.kernel.specs import ToolKind
-from roost.kernel.values import clean, raw
+from roost.kernel.values import clean, comparable, raw
 from roost.tools.approval import Approval, Ask, verdict
 from roost.tools.base import EFFECT_ADVICE, NAME, EffectName, checked_effect, checked_retries, checked_timeout_ms
 from roost.tools.calling import call
@@ -87,6 +87,9 @@ class FunctionTool(Generic[P, R]):
 
     def validate(self, arguments: str) -> Raw:
         return self._parameters.canonical(arguments)
+
+    def comparable(self, arguments: Raw) -> bytes:
+        return comparable(self._parameters.unquoted(arguments))
 
     def business_key(self, arguments: Raw) -> str | None:
         if self._business_key is None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -88,6 +88,12 @@ class Parameters:
         except BaseException as error:
             raise ToolError(f"The arguments could not be checked: {type(error).__name__}.") from error
 
+    def unquoted(self, arguments: Raw) -> Raw:
+        """Canonical arguments with each `Decimal` as a number again. Other strings of digits stay strings."""
+        if not self._needs_settling:
+            return arguments
+        return Raw(write(self._settle(read(bytes(arguments).decode()), [self._marked], _unquoted)))
+
     def _partly_normal(self, given: dict[str, Any], values: dict[str, Any], dumped: dict[str, Any]) -> Raw:
         """Leave as it was given each argument whose written form would load as something else.
 
@@ -125,19 +131,19 @@ class Parameters:
     def _settled(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return self._settle(arguments, [self._marked]) if self._needs_settling else arguments
 
-    def _settle(self, value: Any, schemas: list[Any]) -> Any:
+    def _settle(self, value: Any, schemas: list[Any], spell: Callable[[Any], Any] = str) -> Any:
         """Sort sets, and quote the numbers meant for a `Decimal`, which pydantic would read through a float."""
-        if not isinstance(value, dict | list | Decimal):
+        if not isinstance(value, dict | list | Decimal | str):
             return value
         branches = list(self._branches(schemas))
         if isinstance(value, dict):
-            return {key: self._settle(item, [_member(b, key) for b in branches]) for key, item in value.items()}
+            return {key: self._settle(item, [_member(b, key) for b in branches], spell) for key, item in value.items()}
         if isinstance(value, list):
-            items = [self._settle(item, [_element(b, at) for b in branches]) for at, item in enumerate(value)]
+            items = [self._settle(item, [_element(b, at) for b in branches], spell) for at, item in enumerate(value)]
             arrays = [branch for branch in branches if branch.get("type") == "array"]
             return sorted(items, key=write) if arrays and all(b.get("uniqueItems") for b in arrays) else items
         takers = [branch for branch in branches if branch.get("type") in ("number", "string")]
-        return str(value) if takers and all(_DECIMAL in branch for branch in takers) else value
+        return spell(value) if takers and all(_DECIMAL in branch for branch in takers) else value
 
     def _branches(self, schemas: list[Any]) -> Iterator[dict[str, Any]]:
         for schema in schemas:
@@ -146,6 +152,13 @@ class Parameters:
                 yield from self._branches([*schema.get("anyOf", ()), *schema.get("oneOf", ())])
                 if isinstance(reference := schema.get("$ref"), str):
                     yield from self._branches([self._marked.get("$defs", {}).get(reference.rpartition("/")[2])])
+
+
+def _unquoted(number: Decimal | str) -> Decimal | str:
+    with contextlib.suppress(ArithmeticError):
+        if (value := Decimal(number)).is_finite():
+            return value
+    return number
 
 
 def _member(schema: dict[str, Any], key: str) -> Any:

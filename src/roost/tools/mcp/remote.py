@@ -12,7 +12,7 @@ from roost.errors import AppError, ToolError
 from roost.kernel.events import Effect, ToolSchema
 from roost.kernel.inputs import Asking
 from roost.kernel.specs import ToolKind
-from roost.kernel.values import clean, excerpt, parse
+from roost.kernel.values import clean, comparable, excerpt, parse
 from roost.tools.approval import Approval, Ask, verdict
 from roost.tools.arguments import invalid, read, write
 from roost.tools.base import NotReached
@@ -79,6 +79,9 @@ class RemoteTool:
         if problems:
             raise invalid(problems)
         return Raw(write(values))
+
+    def comparable(self, arguments: Raw) -> bytes:
+        return comparable(arguments)
 
     def business_key(self, arguments: Raw) -> str | None:
         return None
