@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roost_cli.columns import print_columns
 from roost_cli.database import with_store
 
 if TYPE_CHECKING:
@@ -39,6 +38,7 @@ def list_keys(
 ) -> None:
     """List the keys, without their secrets."""
     from roost.kernel.chain import timestamp
+    from roost_cli.remote import terminal
 
     listed = [
         {
@@ -57,7 +57,7 @@ def list_keys(
         print("There are no keys. Make one with `roost keys create`.", file=sys.stderr)
     else:
         rows = [[",".join(cell) if isinstance(cell, tuple) else cell or "-" for cell in key.values()] for key in listed]
-        print_columns([["ID", "TENANT", "ROLES", "CREATED", "REVOKED", "NAME"], *rows])
+        terminal.write_columns([["ID", "TENANT", "ROLES", "CREATED", "REVOKED", "NAME"], *rows])
 
 
 @app.command()

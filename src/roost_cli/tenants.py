@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roost_cli.columns import print_columns
 from roost_cli.database import with_store
 
 if TYPE_CHECKING:
@@ -48,6 +47,8 @@ def list_tenants(as_json: AsJson = False) -> None:
     """List the tenants that have been given limits, and what those with a daily one have spent today."""
     from msgspec.structs import asdict
 
+    from roost_cli.remote import terminal
+
     async def read(store: "PostgresStore") -> list[dict[str, object]]:
         spent = await store.tenants.spent_today()
         return [
@@ -59,11 +60,8 @@ def list_tenants(as_json: AsJson = False) -> None:
     if as_json:
         print(json.dumps(listed, indent=2))
         return
-    rows = [
-        ["-" if cell is None else f"{cell:g}" if isinstance(cell, float) else str(cell) for cell in row.values()]
-        for row in listed
-    ]
-    print_columns([["TENANT", "REQUESTS/S", "MODEL CALLS", "USD/DAY", "USD TODAY"], *rows])
+    rows = [[f"{cell:g}" if isinstance(cell, float) else cell for cell in row.values()] for row in listed]
+    terminal.write_columns([["TENANT", "REQUESTS/S", "MODEL CALLS", "USD/DAY", "USD TODAY"], *rows])
 
 
 def _limit(name: str, text: str) -> float | None:

@@ -1,10 +1,13 @@
 """`roost.Client` against a real router and worker."""
 
+import asyncio
+import re
 import secrets
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 import pytest_asyncio
@@ -12,7 +15,6 @@ import pytest_asyncio
 from roost import Budget, Client
 from roost.client import ClientError, Delta, transport, views
 from roost.kernel.report import EventView, RunView
-from roost_router import views as router_views
 from tests.client.site import collect, open_site
 from tests.support.proxy import Proxy
 
@@ -151,9 +153,17 @@ async def test_streams_go_on_across_a_routers_death_with_no_gap_or_repeat(site, 
     assert [update for update in updates if isinstance(update, EventView)] == [e for e in seen if e.run == run.id]
 
 
-async def test_the_views_are_the_routers_and_keep_a_numbers_digits():
-    for name in ("SessionView", "MessageView", "WorkerView"):
-        assert getattr(views, name).__struct_fields__ == getattr(router_views, name).__struct_fields__
+async def test_the_example_in_the_manual_runs(site, key, client, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/client.md").read_text().replace("Release it", "call release P-1042")
+    monkeypatch.setenv("ROOST_URL", site.url)
+    monkeypatch.setenv("ROOST_API_KEY", key)
+    for source in re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
+        await asyncio.to_thread(exec, source, {})
+    assert capsys.readouterr().out == "You said: Why is payment P-1042 held?\ncompleted: Done.\n"
+    assert [decision.answered_by async for decision in client.decisions("approved")] == ["bob"]
+
+
+async def test_a_number_keeps_its_digits():
     assert views.read(b"[0.1, 12345678901234567.89]", list) == [0.1, Decimal("12345678901234567.89")]
 
 

@@ -68,6 +68,8 @@ async def test_an_idempotency_key_adds_one_memory(site):
     chat, key = await site.client("retries", "chat"), {"Idempotency-Key": "k"}
     replies = [await chat.post(PATH, {"user": "a", "text": text}, headers=key) for text in ("tea", "tea", "coffee")]
     assert (replies[0].ok(), replies[2].status, await listed(chat)) == (replies[1].ok(), 409, ["tea"])
+    refused = await chat.post(PATH, {"user": "a", "text": "tea"}, headers={"Idempotency-Key": "k" * 256})
+    assert (refused.status, refused.json["error"]["code"]) == (400, "invalid_idempotency_key")
 
 
 async def test_what_cannot_be_done_is_refused_with_its_cause(site):

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from pydantic.json_schema import models_json_schema
 
+from roost.client.views import Erasure
 from roost.kernel.report import RunView
 from roost_router import views
 from roost_router.completions.requests import NewCompletion
@@ -30,7 +31,7 @@ _VIEWS = (
     views.DecisionPage,
     views.MemoryPage,
     views.Erased,
-    views.Erasure,
+    Erasure,
     views.ClusterView,
     views.Health,
     views.Error,

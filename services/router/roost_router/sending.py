@@ -4,12 +4,9 @@ import re
 import secrets
 from collections.abc import Mapping
 from contextlib import aclosing
-from decimal import Decimal
-from hashlib import blake2b
 from string import punctuation
 from urllib.parse import quote
 
-import msgspec
 from msgspec import Raw
 from starlette import types as asgi
 
@@ -21,7 +18,7 @@ from roost.kernel.inputs import Send
 from roost.kernel.values import EMPTY
 from roost.store.interface import SessionKey
 from roost_router.answers import Headers, send_error, send_json
-from roost_router.bodies import parse_body, read_body
+from roost_router.bodies import exact, fingerprint, parse_body, read_body
 from roost_router.errand import Errand
 from roost_router.names import idempotency_key
 from roost_router.parts import Parts
@@ -29,8 +26,6 @@ from roost_router.requests import NewMessage
 from roost_router.streaming import WhileConnected, send_events
 
 _TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
-_EXACT = msgspec.json.Decoder(float_hook=Decimal)
-_CANONICAL = msgspec.json.Encoder(order="sorted", decimal_format="number")
 
 
 async def send_message(
@@ -81,11 +76,10 @@ def retry_advice(errand: Errand, key: str) -> Headers:
 
 def _order(message: NewMessage, metadata: Raw, key: str, key_id: str, trace: str) -> Send:
     limits = message.budget.model_dump(exclude_none=True) if message.budget else {}
-    asked = (message.content, message.agent, message.user, _EXACT.decode(metadata), limits, message.if_busy)
     return Send(
         content=message.content,
         idempotency_key=key,
-        body_hash=blake2b(_CANONICAL.encode(asked), digest_size=16).hexdigest(),
+        body_hash=fingerprint(message.content, message.agent, message.user, exact(metadata), limits, message.if_busy),
         agent=message.agent,
         user=message.user,
         key_id=key_id,

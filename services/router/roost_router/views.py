@@ -1,12 +1,12 @@
-"""The shapes of responses. Runs and decisions are the kernel's own views."""
+"""The shapes of responses. Runs and decisions are the kernel's own views, and what the client reads is the client's."""
 
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from roost.client.views import MessageView, SessionView, WorkerView
 from roost.kernel.chain import timestamp
 from roost.kernel.report import DecisionView
-from roost.store.interface import SessionRow
 from roost.store.memories import MemoryRow, Scope
 
 
@@ -19,37 +19,10 @@ class Error(Struct, frozen=True):
     error: Problem
 
 
-class SessionView(Struct, frozen=True):
-    """`run` is the live run, or else the next in the queue."""
-
-    id: str
-    agent: str
-    user: str | None
-    run: str | None
-    in_doubt: bool
-    version: int
-    head: str
-    created_at: str
-    updated_at: str
-
-    @classmethod
-    def of(cls, row: SessionRow) -> "SessionView":
-        times = timestamp(row.created_ms), timestamp(row.updated_ms)
-        return cls(row.key.session, row.agent, row.user, row.run, row.in_doubt, row.version, row.head.hex(), *times)
-
-
 class SessionPage(Struct, frozen=True):
     sessions: list[SessionView]
     next: str
     more: bool
-
-
-class MessageView(Struct, frozen=True):
-    seq: int
-    run: str
-    at: str
-    role: Literal["user", "assistant"]
-    content: str
 
 
 class MessagePage(Struct, frozen=True):
@@ -108,26 +81,6 @@ class MemoryPage(Struct, frozen=True):
 
 class Erased(Struct, frozen=True):
     erased: int
-
-
-class Erasure(Struct):
-    """The `sessions` that were erased, the `busy` ones that stay, and how many `memories` and `results` went."""
-
-    sessions: list[str]
-    busy: list[str]
-    memories: int
-    results: int
-    next: str
-    more: bool
-
-
-class WorkerView(Struct, frozen=True):
-    """`share` is the part of each agent's ring that the worker holds, from 0 to 1."""
-
-    name: str
-    state: Literal["active", "draining"]
-    agents: tuple[str, ...]
-    share: dict[str, float]
 
 
 class ClusterView(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""What a client is given besides the kernel's runs, events and decisions, and how it is read."""
+"""What a router gives a client besides the kernel's runs, events and decisions, and how it is read."""
 
 from decimal import Decimal
 from functools import cache
@@ -27,6 +27,8 @@ Update: TypeAlias = Delta | Reset | EventView | RunView
 
 
 class SessionView(Struct, frozen=True):
+    """`run` is the live run, or else the next in the queue."""
+
     id: str
     agent: str
     user: str | None
@@ -47,10 +49,23 @@ class MessageView(Struct, frozen=True):
 
 
 class WorkerView(Struct, frozen=True):
+    """`share` is the part of each agent's ring that the worker holds, from 0 to 1."""
+
     name: str
-    state: str
+    state: Literal["active", "draining"]
     agents: tuple[str, ...]
     share: dict[str, float]
+
+
+class Erasure(Struct):
+    """The `sessions` that were erased, the `busy` ones that stay, and how many `memories` and `results` went."""
+
+    sessions: list[str]
+    busy: list[str]
+    memories: int
+    results: int
+    next: str
+    more: bool
 
 
 class Page(Struct, frozen=True):

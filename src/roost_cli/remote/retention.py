@@ -61,27 +61,17 @@ def _erase(which: dict[str, str | None], dry_run: bool) -> Counter[str]:
     """Name each session as its batch ends, so that an interrupted command has said what it did."""
     import asyncio
 
-    import msgspec
-
     from roost.client.failures import Patience
     from roost.client.transport import Request, Transport
-    from roost.client.views import read
+    from roost.client.views import Erasure, read
     from roost_cli.remote import terminal
-
-    class Batch(msgspec.Struct):
-        sessions: list[str]
-        busy: list[str]
-        memories: int
-        results: int
-        next: str
-        more: bool
 
     async def in_batches(transport: Transport) -> Counter[str]:
         totals: Counter[str] = Counter()
         after, more, retry_seconds = "", True, RETRY_SECONDS
         while more:
             request = Request("POST", ("erasures",), body={**which, "dry_run": dry_run, "after": after})
-            batch = read(await transport.fetch(request, Patience(retry_seconds)), Batch)
+            batch = read(await transport.fetch(request, Patience(retry_seconds)), Erasure)
             for fate, sessions in (("would erase" if dry_run else "erased", batch.sessions), ("busy", batch.busy)):
                 for session in sessions:
                     terminal.say(f"{fate}  {session}")

@@ -78,23 +78,28 @@ async def write_array(items: AsyncIterable[object]) -> None:
     write(sys.stdout, "[]\n" if before == "[\n" else "\n]\n")
 
 
+def write_columns(rows: Sequence[Sequence[object]], at_least: Sequence[int] = ()) -> list[int]:
+    """Write rows in aligned columns, and give the columns' widths."""
+    table = [[line("-" if cell is None else str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    widths = list(map(max, widths, at_least or widths))
+    for cells in table:
+        say("  ".join(map(str.ljust, cells, widths)).rstrip())
+    return widths
+
+
 async def write_table(
     items: AsyncIterable[T], heads: Sequence[str], cells: Callable[[T], Sequence[object]], empty: str
 ) -> None:
-    rows, widths, count = [list(heads)], [0] * len(heads), 0
-
-    def flush() -> None:
-        widths[:] = [max([width, *(len(row[i]) for row in rows)]) for i, width in enumerate(widths)]
-        for row in rows:
-            say("  ".join(map(str.ljust, row, widths)).rstrip())
-        rows.clear()
-
+    rows: list[Sequence[object]] = [heads]
+    widths: list[int] = []
+    count = 0
     async for item in items:
-        rows.append([line("-" if cell is None else str(cell)) for cell in cells(item)])
+        rows.append(cells(item))
         if (count := count + 1) % _ROWS_AT_ONCE == 0:
-            flush()
+            rows, widths = [], write_columns(rows, widths)
     if count:
-        flush()
+        write_columns(rows, widths)
     else:
         note(empty, "")
 

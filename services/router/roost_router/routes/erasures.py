@@ -5,6 +5,7 @@ import time
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
+from roost.client.views import Erasure
 from roost.errors import Refusal
 from roost.store.interface import SessionRow, Sessions
 from roost.store.postgres.remains import Remains
@@ -15,7 +16,6 @@ from roost_router.openapi import answer, as_json, operation
 from roost_router.parts import Parts
 from roost_router.requests import NewErasure
 from roost_router.routes.parameters import MAX_LIMIT, Admin, Router
-from roost_router.views import Erasure
 
 BATCH_SECONDS = 5.0
 """A batch of long sessions stops early, well inside its caller's time-out."""

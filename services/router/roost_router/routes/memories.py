@@ -4,7 +4,7 @@ import secrets
 from hashlib import sha256
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Query, Request
+from fastapi import APIRouter, Depends, Query, Request
 from starlette.responses import Response
 
 from roost.cluster.keys import Role
@@ -12,10 +12,20 @@ from roost.errors import Refusal
 from roost.store.memories import TIERS, Memory, Scope, SharedTier, Tier
 from roost_router.answers import json_response
 from roost_router.bodies import parse_body, read_body
-from roost_router.names import MAX_IDEMPOTENCY_KEY_CHARS, Name, Plain
+from roost_router.names import Name, Plain, idempotency_key
 from roost_router.openapi import answer, as_json, operation
 from roost_router.requests import NewMemory, TierName
-from roost_router.routes.parameters import DEFAULT_LIMIT, NO_SESSION, Admin, Chatter, Limit, Reader, Router, no_session
+from roost_router.routes.parameters import (
+    DEFAULT_LIMIT,
+    NO_SESSION,
+    Admin,
+    Chatter,
+    IdempotencyKey,
+    Limit,
+    Reader,
+    Router,
+    no_session,
+)
 from roost_router.views import Erased, MemoryPage, MemoryView
 
 routes = APIRouter(tags=["Memories"], default_response_class=Response)
@@ -33,14 +43,6 @@ async def _named(
 
 
 Named = Annotated[TierName, Depends(_named)]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        alias="Idempotency-Key",
-        description="Sending it again adds nothing.",
-        pattern=f"^[ -~]{{1,{MAX_IDEMPOTENCY_KEY_CHARS}}}$",
-    ),
-]
 
 
 @routes.get("/v1/memories", **operation("chat or audit", {200: answer("A page, oldest first.", as_json(MemoryPage))}))
@@ -71,7 +73,9 @@ async def add_memory(request: Request, parts: Router, caller: Chatter, key: Idem
     tier = _tier(caller.tenant, given)
     if isinstance(tier, SharedTier):
         caller.require(Role.ADMIN)
-    memory_id = sha256(f"memory {key}".encode()).hexdigest()[:32] if key else secrets.token_hex(16)
+    memory_id = secrets.token_hex(16)
+    if key is not None:
+        memory_id = sha256(f"memory {idempotency_key(key.encode())}".encode()).hexdigest()[:32]
     row = await parts.store.memories.add(Memory(tier, memory_id, given.text, key_id=caller.key_id or None))
     if row is None:
         raise no_session(tier.owner)

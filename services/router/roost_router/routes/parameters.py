@@ -59,7 +59,7 @@ IdempotencyKey = Annotated[
     str | None,
     Header(
         alias="Idempotency-Key",
-        description="A message that is sent again with the same key runs once.",
+        description="A request that is sent again with the same key is carried out once.",
         json_schema_extra={"pattern": "^[!-~]([ -~]*[!-~])?$", "maxLength": MAX_IDEMPOTENCY_KEY_CHARS},
     ),
 ]

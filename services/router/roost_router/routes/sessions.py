@@ -5,8 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from starlette.responses import Response
 
+from roost.client.views import SessionView
 from roost.errors import Refusal
-from roost.store.interface import SessionKey
+from roost.kernel.chain import timestamp
+from roost.store.interface import SessionKey, SessionRow
 from roost_router.answers import json_response
 from roost_router.moments import Moment, as_ms
 from roost_router.names import Name, Plain
@@ -22,7 +24,7 @@ from roost_router.routes.parameters import (
     no_session,
     session_row,
 )
-from roost_router.views import SessionPage, SessionView
+from roost_router.views import SessionPage
 
 routes = APIRouter(tags=["Sessions"], default_response_class=Response)
 
@@ -43,7 +45,7 @@ async def list_sessions(
     rows = await parts.store.sessions.page(
         caller.tenant, after, limit + 1, user, as_ms(updated_after), as_ms(updated_before)
     )
-    sessions = [SessionView.of(row) for row in rows[:limit]]
+    sessions = [_view(row) for row in rows[:limit]]
     return json_response(SessionPage(sessions, sessions[-1].id if sessions else after, len(rows) > limit))
 
 
@@ -53,7 +55,7 @@ async def list_sessions(
 )
 async def get_session(parts: Router, caller: Reader, id: SessionId) -> Response:
     """One session."""
-    return json_response(SessionView.of(await session_row(parts, caller, id)))
+    return json_response(_view(await session_row(parts, caller, id)))
 
 
 @routes.delete(
@@ -69,3 +71,8 @@ async def delete_session(parts: Router, caller: Admin, id: SessionId) -> Respons
             advice = "Cancel the run or answer the decision, then delete it."
             raise Refusal(409, "session_busy", f"The session has an unfinished run or an open doubt. {advice}")
     return Response(status_code=204)
+
+
+def _view(row: SessionRow) -> SessionView:
+    times = timestamp(row.created_ms), timestamp(row.updated_ms)
+    return SessionView(row.key.session, row.agent, row.user, row.run, row.in_doubt, row.version, row.head.hex(), *times)
