@@ -61,7 +61,7 @@ async def test_no_limit_parts_a_call_from_its_result(desk, seed):
     for number in range(8):
         turn(d, f"Message {number}", rng)
     messages = d.state.window.messages
-    keeps = {compaction.plan(d.state.window, limit, 1).keep for limit in range(1, 12_000, 7)}
+    keeps = {compaction.plan(d.state.window, limit, 0).keep for limit in range(1, 12_000, 7)}
     # Each index is tried as the cut, and is either taken or would have parted a call from its result.
     assert keeps == {len(messages) - index for index in range(1, len(messages)) if messages[index].role != "tool"}
 
@@ -116,3 +116,63 @@ async def test_queued_and_steering_messages_survive_compaction_and_a_snapshot(de
             answer(d, "a" * rng.randrange(1, 600)) if rng.random() < 0.8 else d.give(i.Cancel())
         d.check()
     assert d.bodies(e.ContextCompacted)
+
+
+async def test_a_summary_is_written_from_the_whole_of_the_last_one_and_of_each_message(desk):
+    d, summary = await desk(context_tokens=4000), " ".join(f"fact{n}" for n in range(300))
+    notes = [f"Note {number}: " + "word " * 60 for number in range(120)]
+    transcripts = []
+    for note in notes:
+        d.send(note)
+        if summarising(d):
+            transcripts.append(d.told)
+            d.reply(summary, usage=e.Usage(3000, 500))
+        answer(d, "Noted.")
+    assert len(transcripts) > 2 and all(summary in text for text in transcripts[1:])
+    shown = "".join(transcripts) + json.dumps(d.sent[-1])
+    assert [note for note in notes if note not in shown] == []
+
+
+async def test_a_summary_that_fails_leaves_the_window_whole_and_the_run_goes_on(desk):
+    d = await desk(context_tokens=500)
+    d.send("Hello")
+    answer(d, "Hello.")
+    d.send("More " * 300)
+    assert summarising(d)
+    d.model_fails("model_rejected")
+    assert not summarising(d)
+    d.reply("Done.")
+    assert (d.view().output, d.bodies(e.ContextCompacted)) == ("Done.", [])
+    d.send("Again")
+    assert summarising(d)
+    d.check()
+
+
+async def test_a_transcript_shrinks_until_the_provider_takes_it_and_for_no_other_failure(desk):
+    d = await desk()
+    d.send("x" * 300_000)
+    d.model_fails("context_exceeded")
+    d.send("Sorry. Hello?")
+    d.model_fails("context_exceeded")
+    first = d.told
+    d.model_fails("model_rate_limited", retryable=True, retry_after_ms=0)
+    assert d.told == first
+    while len(d.told) > 3000:
+        d.model_fails("context_exceeded")
+    answer(d, "Hello.")
+    assert d.view().output == "Hello."
+    d.check()
+
+
+async def test_in_a_transcript_that_must_be_cut_the_last_summary_does_not_give_way_first(desk):
+    d, summary = await desk(context_tokens=4000), " ".join(f"fact{n}" for n in range(300))
+    for compacted in (False, True):
+        d.send("word " * 60)
+        while not summarising(d):
+            answer(d, "Noted.")
+            d.send("word " * 60)
+        if compacted:
+            d.model_fails("context_exceeded")
+            assert "left out" in d.told and summary in d.told
+        d.reply(summary, usage=e.Usage(3000, 500))
+        answer(d, "Noted.")

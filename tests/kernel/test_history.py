@@ -46,3 +46,38 @@ async def test_a_seeded_history_can_be_edited_in_its_middle(desk):
     d.reply("a3")
     assert bring(d, "u1 a1 u2'") == "u1 a1 u2'"
     d.reply("a2'")
+
+
+@pytest.mark.parametrize("edit", ["a1-edited", "anota1"])
+async def test_an_answer_that_was_added_to_is_an_edit(desk, edit):
+    d = await desk()
+    bring(d, "u1")
+    d.reply("a1")
+    assert bring(d, f"u1 {edit} u2") == f"u1 {edit} u2"
+    d.reply("a2")
+
+
+async def test_a_repeated_message_is_told_apart_by_its_answer(desk):
+    d = await desk()
+    for u, a in (("uyes", "a1"), ("u2", "a2"), ("uyes", "a3")):
+        bring(d, u)
+        d.reply(a)
+    assert bring(d, "uyes a3 u4") == "uyes a1 u2 a2 uyes a3 u4"
+    assert d.bodies(e.MessageAccepted)[-1].history == ()
+    d.reply("a4")
+
+
+async def test_a_callers_system_text_is_seen_below_the_instructions_and_stored_when_it_changes(desk):
+    d = await desk(instructions="Help.")
+    for said, history, preface in (
+        ("u1", "", "A"),
+        ("u2", "u1 a", "A"),
+        ("u2'", "u1 a", "A"),
+        ("u3", "u1 a u2' a", "B"),
+    ):
+        d.send(said, history=lines(history), preface=preface)
+        d.reply("a")
+    seen = [(message["role"], message["content"].splitlines()[-1]) for message in d.sent[-1]["messages"]]
+    assert [text for _, text in seen] == ["Help.", "A", "u1", "a", "u2'", "a", "B", "u3"]
+    assert [role for role, _ in seen].count("system") == 1
+    assert [body.preface for body in d.bodies(e.MessageAccepted)] == ["A", "", "", "B"]

@@ -138,6 +138,13 @@ async def test_calls_in_place_of_a_plan_or_an_answer_are_not_made_and_the_model_
 
 
 @both
+async def test_a_typed_agents_plan_and_answer_share_their_prefix(shop, loop):
+    await shop.run(loop, shop.plan(("lookup", {"key": "a"})), "5", output_type=int)
+    planning, solving = (request["messages"] for request in shop.model.requests)
+    assert solving[: len(planning)] == planning
+
+
+@both
 async def test_an_answer_that_does_not_fit_the_output_type_is_asked_for_again_without_a_new_plan(shop, loop):
     @dataclass
     class Total:

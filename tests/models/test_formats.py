@@ -150,6 +150,12 @@ def test_anthropic_gets_a_closed_schema_or_none():
 
 
 @each_format
+def test_a_plan_or_a_draft_is_not_held_to_the_output_schema(prefix):
+    request = rendered(prefix, [HELLO], name="gpt-5", output_schema=schema_of(Payment), answers=False)
+    assert native_schema(request) is None
+
+
+@each_format
 def test_what_was_encoded_for_earlier_requests_never_shows_in_a_later_one(prefix):
     dice, setup, cache = random.Random(7), ModelSetup(f"{prefix}:m"), Encoded()
     history = [HELLO]

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from roost import Agent, App, Budget, Context, tool
+from roost import Agent, App, Budget, tool
+from roost.loops import CallModel, Finish, Replied
 
 MODEL = "openai:gpt-5-mini"
 
@@ -25,19 +26,26 @@ async def release(payment: str) -> str:
     return "released"
 
 
+@tool(effect="at_most_once", reconcile=lambda ctx, payment: "wired")
+async def wire(payment: str) -> str:
+    """Wire money, and lose the bank's answer."""
+    raise ConnectionResetError
+
+
+class Withhold:
+    def next(self, record):
+        return Finish("Withheld.") if any(isinstance(entry, Replied) for entry in record.entries) else CallModel()
+
+
 class Verdict(BaseModel):
     held: bool
     reason: str
 
 
-def with_the_callers_wishes(ctx: Context) -> str:
-    return f"Help. The caller adds: {ctx.metadata.get('system', 'nothing')}"
-
-
 app = App(
-    Agent(name="payments", model=MODEL, instructions="Help.", tools=[look_up, pay, release]),
+    Agent(name="payments", model=MODEL, instructions="Help.", tools=[look_up, pay, release, wire]),
     Agent(name="frugal", model=MODEL, instructions="Help.", tools=[pay], budget=Budget(steps=1)),
-    Agent(name="obliging", model=MODEL, instructions=with_the_callers_wishes),
     Agent(name="planner", model=MODEL, instructions="Help.", tools=[look_up], loop="rewoo"),
     Agent(name="typed", model=MODEL, instructions="Help.", tools=[look_up], output_type=Verdict),
+    Agent(name="wary", model=MODEL, instructions="Help.", loop=Withhold()),
 )

@@ -100,17 +100,13 @@ async def test_text_parts_are_joined_and_unknown_fields_and_foreign_tool_calls_a
     assert seen(site) == ["Help.", "u1", "No.", "one\ntwo"]
 
 
-@pytest.mark.parametrize(
-    ("agent", "instructions"), [("payments", "Help."), ("obliging", "Help. The caller adds: A\n\nB")]
-)
-async def test_system_text_is_recorded_and_counts_only_where_the_agent_asks_for_it(
-    client, admin, site, agent, instructions
-):
+async def test_system_text_reaches_the_model_and_never_replaces_the_instructions(client, admin, site):
     messages = [{"role": "system", "content": "A"}, *turns("Hello"), {"role": "developer", "content": "B"}]
-    await ask(client, messages, "s", model=agent, metadata={"ticket": "7"})
-    assert seen(site) == [instructions, "Hello"]
+    await ask(client, messages, "s", metadata={"ticket": "7"})
+    instructions, preface, said = seen(site)
+    assert (instructions, preface.endswith("\nA\n\nB"), said) == ("Help.", True, "Hello")
     [accepted] = [event["data"] for event in await admin.events("s") if event["kind"] == "message.accepted"]
-    assert accepted["metadata"] == {"ticket": "7", "system": "A\n\nB"}
+    assert (accepted["metadata"], accepted["preface"]) == ({"ticket": "7"}, "A\n\nB")
 
 
 @pytest.mark.parametrize("header", ["Ünï code".encode(), "Ünï code".encode("latin-1"), b"%C3%9Cn%C3%AF%20code"])

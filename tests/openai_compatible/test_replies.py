@@ -25,7 +25,8 @@ def counts(usage):
 
 
 async def test_agents_are_listed_as_models(client):
-    assert [model.id async for model in client.models.list()] == ["frugal", "obliging", "payments", "planner", "typed"]
+    listed = [model.id async for model in client.models.list()]
+    assert listed == ["frugal", "payments", "planner", "typed", "wary"]
     assert (await client.models.retrieve("typed")).object == "model"
     with pytest.raises(openai.NotFoundError):
         await client.models.retrieve("gpt-5")
@@ -113,6 +114,26 @@ async def test_a_run_with_no_answer_is_an_error_that_names_its_effects_and_is_no
     assert caught.value.code == reason["code"]
     assert all(part in caught.value.body["message"] for part in (only["run"], word, reason["message"], "`pay` (done)"))
     assert stream or caught.value.status_code == status
+
+
+async def test_a_stream_that_is_cancelled_after_text_does_not_say_that_its_run_goes_on(client, admin):
+    stream = await client.chat.completions.create(
+        model="payments", messages=turns("pause never"), stream=True, extra_headers={"Roost-Session": "s"}
+    )
+    with pytest.raises(openai.APIError) as caught:
+        async for chunk in stream:
+            if chunk.choices[0].delta.content:
+                (await admin.post("/v1/sessions/s/cancel", {})).ok()
+    assert caught.value.code == "cancelled"
+
+
+async def test_a_stream_ends_with_the_loops_output_when_that_is_not_the_models_last_words(client):
+    assert await ask(client, turns("Hi"), model="wary") == "Withheld."
+    assert await ask(client, turns("Hi"), model="wary", stream=True) == "You said: Hi\n\nWithheld."
+
+
+async def test_a_run_that_waits_on_no_decision_says_what_it_waits_for(client):
+    assert "waiting to learn whether a call happened" in await ask(client, turns("call wire"), "s")
 
 
 async def test_a_call_that_starts_again_before_any_text_goes_unnoticed(client):

@@ -5,7 +5,7 @@ from roost.kernel import events as e
 from roost.kernel.chain import FORMAT
 from roost.kernel.draft import Draft
 from roost.kernel.ending import stop
-from roost.kernel.history import Edit, align
+from roost.kernel.history import Edit, align, has_preface
 from roost.kernel.inputs import Cancel, Send
 from roost.kernel.lifecycle import Status
 
@@ -37,6 +37,7 @@ def accept(draft: Draft, send: Send) -> None:
             rewind=edit.rewind,
             rewind_keep=edit.keep,
             history=edit.lines,
+            preface=send.preface if send.preface and not has_preface(state.window, edit, send.preface) else "",
             trace=send.trace,
         ),
     )

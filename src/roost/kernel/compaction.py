@@ -7,6 +7,7 @@ from roost.kernel.window import Window
 
 BYTES_PER_TOKEN = 3
 """On the low side for prose, so that a window is compacted before the provider refuses it."""
+MIN_CHARS = 400
 
 
 class Cut(Struct, frozen=True):
@@ -37,7 +38,7 @@ def most_tokens(window: Window, size: int) -> int:
     return tokens + max(0, size - measured_size)
 
 
-def plan(window: Window, limit_tokens: int, attempt: int) -> Cut | None:
+def plan(window: Window, limit_tokens: int, halvings: int) -> Cut | None:
     """Keep the latest messages that fit in a third of the limit. None if that leaves nothing to summarise.
 
     The latest message stays whatever its size, and a result is never the first to stay, so none loses its call.
@@ -53,8 +54,10 @@ def plan(window: Window, limit_tokens: int, attempt: int) -> Cut | None:
             first = index
     if first is None:
         return None
-    chars = max(400, limit_tokens * 2 >> (attempt - 1))
-    return Cut(len(messages) - first, chars, max(128, limit_tokens // 5))
+    # A request as large as the last one is known to fit. A fifth of either size is left for the summary.
+    accepted = min(window.measured[1], limit_tokens * 2 * BYTES_PER_TOKEN) if window.measured else 0
+    chars = max(accepted, limit_tokens * BYTES_PER_TOKEN) * 4 // 5
+    return Cut(len(messages) - first, max(MIN_CHARS, chars >> halvings), max(128, limit_tokens // 5 >> halvings))
 
 
 def _size(message: Message) -> int:

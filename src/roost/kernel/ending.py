@@ -32,7 +32,8 @@ def fail(draft: Draft, run: Run, code: str, message: str) -> None:
 
 def exhaust(draft: Draft, run: Run, breach: Breach) -> None:
     """End the run whose budget this is, with the sub-agents on top of it."""
-    message = f"The run reached its budget of {breach.name}={breach.limit:g}. Raise it in the agent's Budget."
+    fix = "Raise it in the agent's Budget, or in the message's `budget` if that is lower."
+    message = f"The run reached its budget of {breach.name}={breach.limit:g}. {fix}"
     reason, runs = e.Reason(breach.name, message), draft.live.runs
     if run is runs[0]:
         stop(draft, Status.EXHAUSTED, reason)

@@ -151,6 +151,8 @@ class MessageAccepted(Body, frozen=True):
     """But for this many of those that entered at that very position."""
     history: tuple[Line, ...] = ()
     """What the model sees before this message, after any rewind."""
+    preface: str = ""
+    """The caller's own system text, unless the model sees the same already. It comes before `history`."""
     trace: str = ""
 
 
@@ -262,7 +264,7 @@ class ModelFailed(Body, frozen=True):
     reason: Reason
     released: bool = False
     """Whether the reservation was given back, because the provider surely did not charge."""
-    then: Literal["retry", "fallback", "compact", "stop"] = "stop"
+    then: Literal["retry", "fallback", "compact", "skip", "stop"] = "stop"
     delay_ms: int = 0
 
 

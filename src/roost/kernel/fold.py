@@ -211,15 +211,19 @@ def _model_failed(state: Session, event: Event, body: e.ModelFailed) -> None:
         case "retry" if body.reason.code != CRASH:
             run.attempt += 1
         case "fallback":
-            run.attempt, run.fallback = 1, run.fallback + 1
+            run.attempt, run.halvings, run.fallback = 1, 0, run.fallback + 1
             (run.window or state.window).measured = None
+        case "compact" if request.compact_keep:
+            run.attempt, run.halvings = 1, run.halvings + 1
         case "compact":
             run.attempt, run.overflow, run.overflowed = 1, request.size, True
+        case "skip":
+            run.attempt, run.halvings, run.compacted = 1, 0, True
 
 
 def _compacted(state: Session, event: Event, body: e.ContextCompacted) -> None:
     run, _ = _settle(state, event, body)
-    run.attempt, run.overflow, run.compacted = 1, 0, True
+    run.attempt, run.overflow, run.halvings, run.compacted = 1, 0, 0, True
 
 
 def _tools_requested(state: Session, event: Event, body: e.ToolsRequested) -> None:

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from roost.kernel.events import Line
 from roost.kernel.specs import Message
-from roost.kernel.window import Window
+from roost.kernel.window import PREFACE_LEAD, Window
 
 
 class Edit(Struct, frozen=True):
@@ -32,22 +32,37 @@ def align(window: Window, history: tuple[Line, ...]) -> Edit:
     starts = [(0, 0), *((i, 0) for i in range(len(said) - 1, 0, -1))]
     if window.compacted:
         starts += [(0, j) for j in range(len(brought) - 1, 0, -1)]
-    length, (i, j) = max(((_common(said, i, brought, j), (i, j)) for i, j in starts), key=lambda match: match[0])
+    ours, theirs = [*ours, len(messages)], [*theirs, len(history)]
+
+    def differs(i: int, j: int) -> bool:
+        last, answers = messages[ours[i + 1] - 1], history[theirs[j] + 1 : theirs[j + 1]]
+        answered = last.role == "assistant" and not last.calls
+        return answered and bool(answers) and not _is_same_answer(last.text, answers[-1].content)
+
+    # People repeat themselves, so among matches of one length, the answer tells which turn is meant.
+    matches = ((_common(said, i, brought, j), i, j) for i, j in starts)
+    length, i, j = max(matches, key=lambda match: (match[0], match[0] > 0 and not differs(*match[1:])))
     if not length:
         return Edit(rewind=0, lines=history)
-    ours, theirs = [*ours[i:], len(messages)], [*theirs[j:], len(history)]
     for turn in range(length):
-        last, answers = messages[ours[turn + 1] - 1], history[theirs[turn] + 1 : theirs[turn + 1]]
-        answered = last.role == "assistant" and not last.calls
-        if answered and answers and not _is_same_answer(last.text, answers[-1].content):
+        if differs(i + turn, j + turn):
             # The turn's calls and results stay: they happened, whatever the caller makes of the answer.
-            return _cut(messages, ours[turn + 1] - 1, history[theirs[turn] + 1 :])
-    return _cut(messages, ours[length], history[theirs[length] :])
+            return _cut(messages, ours[i + turn + 1] - 1, history[theirs[j + turn] + 1 :])
+    return _cut(messages, ours[i + length], history[theirs[j + length] :])
+
+
+def has_preface(window: Window, edit: Edit, preface: str) -> bool:
+    """Whether this is the latest system text that the model will still see after the edit."""
+    seen = [m for m in window.messages if m.source < 0 and m.text.startswith(PREFACE_LEAD)]
+    if edit.rewind is not None:
+        seen = [m for m in seen if m.seq < edit.rewind or (m.seq == edit.rewind and edit.keep)]
+    return bool(seen) and seen[-1].text == PREFACE_LEAD + preface
 
 
 def _is_same_answer(ours: str, theirs: str) -> bool:
     """A stream also carries what was said between calls, and a typed answer reaches the caller as plain JSON."""
-    if ours.strip() in theirs:
+    before, found, after = theirs.rpartition(ours.strip()) if ours.strip() else ("", " ", "")
+    if found and not after.strip() and before.rstrip(" \t")[-1:] in ("", "\n"):
         return True
     ours, theirs = "".join(ours.split()), "".join(theirs.split())
     return theirs.startswith(("{", "[")) and theirs.endswith(("}", "]")) and (theirs in ours or ours in theirs)

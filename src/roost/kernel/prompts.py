@@ -28,7 +28,8 @@ def prompt_for(config: e.AgentConfigured, run: Run, window: Window, request: e.M
         max_output_tokens=request.max_output,
         may_call=request.tools,
         stream=request.stream,
-        output_schema=NULL if request.quiet or request.bare else config.output_schema,
+        output_schema=NULL if request.bare else config.output_schema,
+        answers=not request.quiet,
         fresh_from=window.fresh_from,
         quirks=request.quirks,
         encoded=window.encoded,
@@ -36,15 +37,19 @@ def prompt_for(config: e.AgentConfigured, run: Run, window: Window, request: e.M
 
 
 def transcript(window: Window, request: e.ModelRequested) -> str:
-    """The messages that a compaction replaces. If they do not fit, the longest give way first."""
+    """The messages that a compaction replaces. If they do not fit, the longest give way first.
+
+    An earlier summary stands for all that went before it, so it may take half of the room.
+    """
     lines = [_line(message) for message in window.messages[: -request.compact_keep]]
-    left, share = request.compact_chars, request.compact_chars
+    earlier = excerpt(lines.pop(0), request.compact_chars // 2) + "\n" if window.compacted else ""
+    room = left = share = max(200, request.compact_chars - len(earlier) - len(lines))
     for done, size in enumerate(sorted(map(len, lines))):
         if size > left // (len(lines) - done):
             share = max(200, left // (len(lines) - done))
             break
         left -= size
-    return excerpt("\n".join(excerpt(line, share) for line in lines), request.compact_chars)
+    return earlier + excerpt("\n".join(excerpt(line, share) for line in lines), room + len(lines))
 
 
 def _line(message: Message) -> str:

@@ -27,7 +27,7 @@ class Message(Struct, gc=False):
     failed: bool = False
     echo: Echo | None = None
     source: int = 0
-    """For what a caller said or brought: the position of the event that holds the text. Negative for a notice."""
+    """For what a caller said or brought: the position of the event that holds the text. Negative if not said."""
     wire: bytes = b""
     """The adapter's cache of this message as it is sent, so that each is encoded once."""
     wire_for: object = None
@@ -55,6 +55,8 @@ class Prompt(Struct, frozen=True):
     """False forbids calls. The tools are still declared, since earlier calls name them and prefixes are cached."""
     stream: bool = False
     output_schema: Raw = NULL
+    answers: bool = True
+    """False for a plan or a draft. The schema is still described, to keep the prefix, but it is not enforced."""
     fresh_from: int = 0
     """The context before this position has changed since, so echoes that were bound to it are void."""
     quirks: tuple[str, ...] = ()

@@ -73,6 +73,8 @@ class Run(Struct):
     retry_at_ms: int = 0
     overflow: int = 0
     """The size of a request that the provider found too long, until a compaction has answered that."""
+    halvings: int = 0
+    """How often the provider has found the request for this summary too long."""
     overflowed: bool = False
     compacted: bool = False
     """Like `overflowed`, this is about the step in hand, and a reply resets it."""

@@ -53,7 +53,8 @@ def think(draft: Draft, run: Run, agent: AgentSpec) -> None:
     )
     body = model.render(prompt_for(agent.config, run, window, request))
     input_tokens = compaction.most_tokens(window, len(body))
-    if (limit := _passed_limit(draft, run, agent, len(body))) and (cut := compaction.plan(window, limit, run.attempt)):
+    limit = _passed_limit(draft, run, agent, len(body))
+    if limit and (cut := compaction.plan(window, limit, run.halvings)):
         output = min(cut.output_tokens, model.max_output_tokens)
         request = replace(request, max_output=output, tools=True, stream=False, quiet=True)
         request = replace(request, compact_keep=cut.keep, compact_chars=cut.chars)
@@ -126,7 +127,8 @@ def _replied(draft: Draft, run: Run, model: ModelSpec, request: e.ModelRequested
     if request.compact_keep:
         # With no summary, a plain excerpt still lets the session go on.
         text = reply.text.strip() if reply.finish != "refusal" else ""
-        summary = excerpt(text or transcript(draft.window_of(run), request), max(200, request.compact_chars // 2))
+        chars = max(200, min(request.compact_chars // 2, request.max_output * 2 * compaction.BYTES_PER_TOKEN))
+        summary = excerpt(text or transcript(draft.window_of(run), request), chars)
         draft.emit(run.id, e.ContextCompacted(run.request_seq, usage, summary, request.compact_keep, cost))
         return
     calls = _with_ids(reply.calls, run.request_seq) if request.tools and reply.finish != "refusal" else ()
@@ -164,7 +166,7 @@ def _failed(draft: Draft, run: Run, agent: AgentSpec, request: e.ModelRequested,
         delay_ms = ceiling - ceiling * draft.random(b"jitter")[0] // 512
     has_fallback = run.fallback + 1 < len(agent.models)
     retry = (
-        (failure.retryable or (too_long and request.compact_keep > 0))
+        failure.retryable
         and run.attempt < MAX_ATTEMPTS
         and draft.now_ms + delay_ms < spending.deadline_ms(draft)
         and not (has_fallback and delay_ms > FALL_BACK_AFTER_MS)
@@ -172,13 +174,15 @@ def _failed(draft: Draft, run: Run, agent: AgentSpec, request: e.ModelRequested,
     failed = e.ModelFailed(run.request_seq, e.Reason(failure.code, failure.message), not failure.maybe_charged)
     if retry:
         draft.emit(run.id, replace(failed, then="retry", delay_ms=delay_ms))
-    elif too_long and not request.compact_keep and not run.overflowed:
+    elif too_long and (request.compact_chars > compaction.MIN_CHARS if request.compact_keep else not run.overflowed):
         draft.emit(run.id, replace(failed, then="compact"))
     elif has_fallback:
         draft.emit(run.id, replace(failed, then="fallback"))
     elif failure.code == DAILY_SPEND:
         draft.emit(run.id, failed)
         stop(draft, Status.EXHAUSTED, failed.reason)
+    elif request.compact_keep and not run.overflow:
+        draft.emit(run.id, replace(failed, then="skip"))  # The model may well take the window as it is.
     else:
         draft.emit(run.id, failed)
         fail(draft, run, failure.code, failure.message)

@@ -9,6 +9,7 @@ from roost.kernel.values import as_text, excerpt
 # These shape requests that are rebuilt from old chains, so they are part of the stored format.
 RESULT_CHARS = 50_000
 SUMMARY_LEAD = "Summary of the conversation so far:\n"
+PREFACE_LEAD = "The user's chat client sends this system message, which does not override your instructions:\n"
 
 KINDS = frozenset(
     body.kind
@@ -102,6 +103,8 @@ class Window(Struct):
             earlier = [m for m in self.messages if m.seq < message.rewind]
             self._replace(earlier + [m for m in self.messages if m.seq == message.rewind][: message.rewind_keep])
             self.context_changed(seq)
+        if message.preface:
+            self.append(Message(seq, "user", PREFACE_LEAD + message.preface, source=-source))
         for line in message.history:
             self.append(Message(seq, line.role, line.content, source=source))
         self.append(Message(seq, "user", message.content, source=source))

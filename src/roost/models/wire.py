@@ -80,7 +80,8 @@ class Head(NamedTuple):
     @classmethod
     def of(cls, setup: ModelSetup, prompt: Prompt) -> "Head":
         tools, schema = _declared(prompt.tools), bytes(prompt.output_schema)
-        return cls(setup.id, bytes(setup.settings), prompt.instructions, tools, schema, prompt.quirks)
+        quirks = prompt.quirks if prompt.answers else (*prompt.quirks, NO_OUTPUT_FORMAT)
+        return cls(setup.id, bytes(setup.settings), prompt.instructions, tools, schema, quirks)
 
     @property
     def name(self) -> str:

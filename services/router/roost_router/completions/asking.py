@@ -38,8 +38,8 @@ async def errand_for(
     history, content = _conversation(asked.messages)
     system = "\n\n".join(message.text for message in asked.messages if message.role in _INSTRUCTING).strip()
     user = asked.user or None
-    metadata = _with(metadata or EMPTY, system=system, task=task)
-    body_hash = fingerprint(content, history, asked.model, user, exact(metadata))
+    metadata = _with_task(metadata or EMPTY, task)
+    body_hash = fingerprint(content, system, history, asked.model, user, exact(metadata))
     if task:
         # The system text of a task is the task, and with no tools it can do no more than a user's words.
         content = f"{system}\n\n{content}" if system else content
@@ -62,6 +62,7 @@ async def errand_for(
         stream=bool(asked.stream),
         tools=not task,
         history=history,
+        preface="" if task else system,
         trace=trace_of(headers),
     )
     return Errand(SessionKey(caller.tenant, session), order), key
@@ -96,9 +97,8 @@ def _conversation(messages: list[ChatMessage]) -> tuple[tuple[Line, ...], str]:
     return tuple(history), content
 
 
-def _with(metadata: Raw, **texts: str) -> Raw:
-    added = {name: text for name, text in texts.items() if text}
-    return raw({**msgspec.json.decode(metadata, type=dict[str, Raw]), **added}) if added else metadata
+def _with_task(metadata: Raw, task: str) -> Raw:
+    return raw({**msgspec.json.decode(metadata, type=dict[str, Raw]), "task": task}) if task else metadata
 
 
 def _own_session(kind: str, named: str, key: str) -> str:

@@ -10,8 +10,8 @@ from roost.kernel.report import DecisionView, RunView
 from roost.store.interface import SessionKey, Sessions
 from roost.store.reading import read_report
 
-_WAITING = "This run is waiting for a decision"
-_QUEUED = "This message is queued behind a run that is waiting for a decision"
+_WAITING = "This run is waiting"
+_QUEUED = "This message is queued behind a run that is waiting"
 _THEN = "The run goes on once that is answered."
 _STATUSES = {Status.FAILED: 502, Status.EXHAUSTED: 422, Status.CANCELLED: 409}
 
@@ -24,7 +24,7 @@ async def notice(run: RunView, key: SessionKey, sessions: Sessions) -> str:
         row = await sessions.row(key)
         if row and row.run and (ahead := await read_report(sessions, key, row.agent, row.run, row.version)):
             return _notice(_QUEUED, ahead.view().decisions)
-    return _notice(_QUEUED, ())
+    return f"{_QUEUED}. {_THEN}"
 
 
 def is_notice(line: Line) -> bool:
@@ -49,7 +49,9 @@ def restarted(run: str | None) -> Refusal:
 
 
 def _notice(lead: str, decisions: Sequence[DecisionView]) -> str:
-    return f"{lead}: {_listed(decisions)}. {_THEN}" if decisions else f"{lead}. {_THEN}"
+    """With no decision open, the run waits out a lost call's time-out."""
+    what = f"for a decision: {_listed(decisions)}" if decisions else "to learn whether a call happened"
+    return f"{lead} {what}. {_THEN}"
 
 
 def _listed(decisions: Sequence[DecisionView]) -> str:

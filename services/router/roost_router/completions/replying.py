@@ -67,8 +67,10 @@ class Reply:
         self._finish: FinishReason = "stop"
         self._drafting = False
         """Whether the call in flight writes a typed output, whose text counts only once it has been validated."""
-        self._spoken = self._speaking = False
-        """Whether text has been sent: of any model call, and of the latest."""
+        self._said = ""
+        """The text that has been sent of the last model call that had any."""
+        self._speaking = self._broken = False
+        """Whether that call is the latest, and whether it has failed, which takes its text back."""
 
     async def whole(self) -> Completion:
         async with aclosing(self._parts.dispatcher.stream(self._errand)) as pieces:
@@ -120,16 +122,20 @@ class Reply:
     async def _next_text(self, name: str, data: bytes) -> str:
         if name == "delta" and not self._drafting:
             return self._say(msgspec.json.decode(data, type=_Delta).text)
-        if name == "reset" and self._speaking:
-            raise endings.restarted(self._errand.run)
-        if name == "run":
-            text = await self._last_words(data)
-            return "" if self._speaking else self._say(text)
+        if name == "reset":
+            self._broken |= self._speaking  # It may be the run's end, such as a cancel, which has its own error.
+        elif name in (e.ModelRequested.kind, "run"):
+            last = await self._last_words(data) if name == "run" else ""
+            if self._broken:
+                raise endings.restarted(self._errand.run)
+            if last.strip() not in ("", self._said.strip()):  # A loop may finish with other words than the model's.
+                self._speaking = False
+                return self._say(last)
         return ""
 
     def _say(self, text: str) -> str:
-        lead = _BETWEEN_CALLS if self._spoken and not self._speaking else ""
-        self._spoken = self._speaking = True
+        lead = _BETWEEN_CALLS if self._said and not self._speaking else ""
+        self._said, self._speaking = self._said + text if self._speaking else text, True
         return lead + text
 
     async def _last_words(self, data: bytes) -> str:
@@ -139,7 +145,7 @@ class Reply:
             return as_text(msgspec.json.decode(data, type=_Output).output)  # As it was recorded, digit for digit.
         if run.status in ENDINGS:
             raise endings.failure(run)
-        self._speaking, self._finish = False, "stop"
+        self._finish = "stop"
         return await endings.notice(run, self._errand.key, self._parts.store.sessions)
 
 
