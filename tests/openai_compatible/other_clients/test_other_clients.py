@@ -52,7 +52,8 @@ async def test_a_conversation_of_several_turns(program, admin, session, stream):
     assert ran.returncode == 0, ran.stderr
     answers = [json.loads(line) for line in ran.stdout.splitlines()]
     texts = [answer["text"] for answer in answers]
-    assert texts == ["You said: Grüß dich 👋", "Done.", "Earlier: Grüß dich 👋 | call pay"]
+    assert texts[:2] == ["You said: Grüß dich 👋", "Done."]
+    assert (texts[2].endswith("Be brief. | Grüß dich 👋 | call pay"), texts[2].count("Be brief.")) == (True, 1)
     assert all(answer["tokens"] > 0 for answer in answers)
     assert len((await admin.get("/v1/sessions")).ok()["sessions"]) == (1 if session else 3)
     if session:
