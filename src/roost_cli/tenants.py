@@ -60,7 +60,10 @@ def list_tenants(as_json: AsJson = False) -> None:
     if as_json:
         print(json.dumps(listed, indent=2))
         return
-    rows = [[f"{cell:g}" if isinstance(cell, float) else cell for cell in row.values()] for row in listed]
+    rows = [
+        [f"{cell:f}".rstrip("0").rstrip(".") if isinstance(cell, float) else cell for cell in row.values()]
+        for row in listed
+    ]
     terminal.write_columns([["TENANT", "REQUESTS/S", "MODEL CALLS", "USD/DAY", "USD TODAY"], *rows])
 
 

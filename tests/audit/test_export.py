@@ -1,5 +1,6 @@
 """What verifies, and what does not."""
 
+import json
 import tracemalloc
 
 import pytest
@@ -104,11 +105,14 @@ async def test_an_empty_or_cut_off_export_fails(events):
 
 
 async def test_a_chain_must_reach_its_sessions_head(events):
-    expected = Expected("s", len(events), events[-1].hash)
+    created = json.loads(events[0].data)
+    expected = Expected("s", len(events), events[-1].hash, created["agent"], created.get("user"))
     assert await fault(export(events[:-2]), expected=expected) == (len(events) - 1, "dropped")
     assert await fault(export(events), expected=expected._replace(head=GENESIS)) == (len(events), "changed")
-    assert await fault(export(events), expected=expected._replace(session="other")) == (1, "changed")
-    assert (await verify(read(export(events)), Expected("s", 3, events[2].hash))).version == len(events)
+    for field in ("session", "agent", "user"):
+        assert await fault(export(events), expected=expected._replace(**{field: "other"})) == (1, "changed")
+    earlier = expected._replace(version=3, head=events[2].hash)
+    assert (await verify(read(export(events)), earlier)).version == len(events)
 
 
 async def test_only_a_kept_hash_catches_a_rewrite_or_a_lost_end(events):

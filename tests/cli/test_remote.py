@@ -194,14 +194,22 @@ async def test_a_change_in_the_database_is_named(client, site):
         seqs = [commit["seq"] for commit in commits]
         drop = "DELETE FROM roost_commits"
         change = "UPDATE roost_commits SET body = replace(encode(body, 'escape'), 'Alice', 'Eve')::bytea"
+        garble = """UPDATE roost_commits SET body = replace(encode(body, 'escape'), 'Eve', 'E"ve')::bytea"""
+        await database.execute("UPDATE roost_sessions SET user_id = 'eve' WHERE session = $1", session)
+        with pytest.raises(RoostError, match=r"Event 1 or the session's row was changed.*'eve'"):
+            await roost("verify", session)
+        await database.execute("UPDATE roost_sessions SET user_id = NULL WHERE session = $1", session)
         for statement, seq, words in [
             (drop, seqs[-1], f"Event {seqs[-2] + 1} .*dropped"),
             (drop, seqs[1], f"Event {seqs[0] + 1} was dropped"),
             (change, seqs[0], "Event 2 was changed"),
+            (garble, seqs[0], "Event 2 was changed"),
         ]:
             await database.execute(f"{statement} WHERE session = $1 AND seq = $2", session, seq)
             with pytest.raises(RoostError, match=words):
                 await roost("verify", session)
+        with pytest.raises(RoostError, match=r"damaged\. `roost verify`"):
+            await roost("events", session)
     finally:
         await database.close()
 
@@ -226,8 +234,9 @@ async def test_a_closed_pipe_is_quiet(client):
 
 async def test_a_missing_key_or_server_is_one_line_with_the_fix(site, monkeypatch):
     monkeypatch.setenv("ROOST_URL", site.url)
-    with pytest.raises(RoostError, match="Set ROOST_API_KEY"):
-        await roost("sessions")
+    for command in (["sessions"], ["sessions", "erase", "--user", "alice"]):
+        with pytest.raises(RoostError, match="Set ROOST_API_KEY"):
+            await roost(*command)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("ROOST_URL", url := f"http://127.0.0.1:{closed.getsockname()[1]}")
@@ -240,5 +249,6 @@ async def test_an_operator_lists_and_drains_workers(site, client, monkeypatch):
     """It comes last, since it leaves no worker."""
     monkeypatch.setenv("ROOST_API_KEY", await site.key(None, "operator"))
     assert (await roost("workers")).stdout.splitlines()[1].split() == ["worker-1", "active", "bank", "100%"]
+    assert json.loads((await roost("workers", "--json")).stdout)[0]["share"] == {"bank": 1}
     assert "No active worker is left for: bank" in (await roost("drain", "worker-1")).stderr
     assert [worker["state"] for worker in json.loads((await roost("workers", "--json")).stdout)] == ["draining"]

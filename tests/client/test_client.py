@@ -8,6 +8,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 import pytest_asyncio
@@ -151,6 +152,11 @@ async def test_streams_go_on_across_a_routers_death_with_no_gap_or_repeat(site, 
     await followed.aclose()
     assert seen == await collect(client.events("s"))
     assert [update for update in updates if isinstance(update, EventView)] == [e for e in seen if e.run == run.id]
+
+
+async def test_a_uuid_serves_as_an_idempotency_key(client):
+    key = uuid4()
+    assert await client.send("s", "Hi", idempotency_key=key) == await client.send("s", "Hi", idempotency_key=str(key))
 
 
 async def test_the_example_in_the_manual_runs(site, key, client, monkeypatch, capsys):

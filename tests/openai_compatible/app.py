@@ -3,7 +3,6 @@
 from pydantic import BaseModel
 
 from roost import Agent, App, Budget, tool
-from roost.loops import CallModel, Finish, Replied
 
 MODEL = "openai:gpt-5-mini"
 
@@ -32,11 +31,6 @@ async def wire(payment: str) -> str:
     raise ConnectionResetError
 
 
-class Withhold:
-    def next(self, record):
-        return Finish("Withheld.") if any(isinstance(entry, Replied) for entry in record.entries) else CallModel()
-
-
 class Verdict(BaseModel):
     held: bool
     reason: str
@@ -47,5 +41,4 @@ app = App(
     Agent(name="frugal", model=MODEL, instructions="Help.", tools=[pay], budget=Budget(steps=1)),
     Agent(name="planner", model=MODEL, instructions="Help.", tools=[look_up], loop="rewoo"),
     Agent(name="typed", model=MODEL, instructions="Help.", tools=[look_up], output_type=Verdict),
-    Agent(name="wary", model=MODEL, instructions="Help.", loop=Withhold()),
 )

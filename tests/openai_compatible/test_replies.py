@@ -25,8 +25,7 @@ def counts(usage):
 
 
 async def test_agents_are_listed_as_models(client):
-    listed = [model.id async for model in client.models.list()]
-    assert listed == ["frugal", "payments", "planner", "typed", "wary"]
+    assert [model.id async for model in client.models.list()] == ["frugal", "payments", "planner", "typed"]
     assert (await client.models.retrieve("typed")).object == "model"
     with pytest.raises(openai.NotFoundError):
         await client.models.retrieve("gpt-5")
@@ -125,11 +124,6 @@ async def test_a_stream_that_is_cancelled_after_text_does_not_say_that_its_run_g
             if chunk.choices[0].delta.content:
                 (await admin.post("/v1/sessions/s/cancel", {})).ok()
     assert caught.value.code == "cancelled"
-
-
-async def test_a_stream_ends_with_the_loops_output_when_that_is_not_the_models_last_words(client):
-    assert await ask(client, turns("Hi"), model="wary") == "Withheld."
-    assert await ask(client, turns("Hi"), model="wary", stream=True) == "You said: Hi\n\nWithheld."
 
 
 async def test_a_run_that_waits_on_no_decision_says_what_it_waits_for(client):

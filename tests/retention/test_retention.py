@@ -59,7 +59,7 @@ async def test_prune_erases_old_sessions_and_names_the_busy_ones_after_a_dry_run
     age = "UPDATE roost_sessions SET updated_ms = updated_ms - $1::bigint WHERE (session = 'young') = $2"
     for days, young in ((29, True), (31, False)):
         await site.store.pool.run(age, (days * 86_400_000, young))
-    dry = await roost(admin, "prune", "--older-than", "30d", "--dry-run")
+    dry = await roost(admin, "prune", "--older-than", "30 days", "--dry-run")
     assert dry.stdout.splitlines()[:2] == ["would erase  old \\u202e", "busy  waiting"]
     assert len(await sessions(admin)) == 3
     real = await roost(admin, "prune", "--older-than", "30d")
@@ -75,7 +75,7 @@ async def test_a_command_goes_on_through_every_batch(admin):
     assert await sessions(admin) == ["other"]
 
 
-@pytest.mark.parametrize("age", ["30", "6m", "-1d", "", "d", "1e3d", "99999999999d"])
+@pytest.mark.parametrize("age", ["30", "6m", "6months", "-1d", "", "d", "1e3d", "99999999999d"])
 async def test_an_age_that_could_be_misread_is_refused(admin, age):
     refused = await roost(admin, "prune", f"--older-than={age}")
     assert (refused.exit_code, "--older-than" in refused.stderr) == (2, True)

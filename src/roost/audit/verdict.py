@@ -17,6 +17,8 @@ class Expected(NamedTuple):
     session: str
     version: int
     head: bytes
+    agent: str
+    user: str | None
 
 
 class Verdict(NamedTuple):
@@ -55,4 +57,8 @@ def _created(first: Event | None, expected: Expected | None) -> SessionCreated:
         raise BrokenChain(1, "event_changed", f"was changed: a chain begins with `{SessionCreated.kind}`.") from None
     if expected and created.session != expected.session:
         raise BrokenChain(1, "event_changed", f"was changed: it begins the session {created.session!r}.")
+    if expected and (created.agent, created.user) != (expected.agent, expected.user):
+        found = f"it has the agent {created.agent!r} and the user {created.user!r}"
+        listed = f"the session is listed with {expected.agent!r} and {expected.user!r}"
+        raise BrokenChain(1, "event_changed", f"or the session's row was changed: {found}, and {listed}.")
     return created

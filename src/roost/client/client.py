@@ -6,6 +6,7 @@ from contextlib import aclosing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
+from uuid import UUID
 
 from roost.client import streams
 from roost.client.failures import NO_ANSWER, ClientError, Patience
@@ -29,7 +30,7 @@ class MessageOptions(TypedDict, total=False):
     metadata: dict[str, Any] | None
     budget: Budget | dict[str, float] | None
     if_busy: IfBusy
-    idempotency_key: str | None
+    idempotency_key: str | UUID | None
 
 
 class Client:
@@ -193,7 +194,7 @@ def _message(session: str, content: str, options: MessageOptions, **how: bool) -
     """A message's request, with one idempotency key for all of its attempts and for the error that ends them."""
     if unknown := options.keys() - MessageOptions.__annotations__.keys():
         raise TypeError(f"a message takes no {min(unknown)!r}; it takes {', '.join(MessageOptions.__annotations__)}")
-    key = secrets.token_hex(16) if (given := options.pop("idempotency_key", None)) is None else given
+    key = secrets.token_hex(16) if (given := options.pop("idempotency_key", None)) is None else str(given)
     if not (key.isascii() and key.isprintable()):
         raise ClientError("invalid_idempotency_key", "An idempotency key is printable ASCII, such as a UUID.")
     body = {"content": content, **options, **how}

@@ -40,7 +40,7 @@ def events(
     elif follow:
         with_client(lambda client: record.follow(client, session, as_json))
     else:
-        with_client(lambda client: record.write_events(client.events(session), as_json))
+        with_client(lambda client: record.write_session(client, session, as_json))
 
 
 def verify(

@@ -39,7 +39,8 @@ def with_chain(
     async def from_router(client: "Client") -> T:
         row = await client.session(session or "")
         async with aclosing(client.export(row.id)) as lines:
-            return await act(read_chain(lines), Expected(row.id, row.version, bytes.fromhex(row.head)))
+            expected = Expected(row.id, row.version, bytes.fromhex(row.head), row.agent, row.user)
+            return await act(read_chain(lines), expected)
 
     return with_client(from_router) if file is None else asyncio.run(from_file())
 
@@ -58,6 +59,16 @@ async def write_events(events: AsyncIterable[EventView], as_json: bool) -> None:
     timeline = Timeline()
     async for event in events:
         timeline.show(event)
+
+
+async def write_session(client: "Client", session: str, as_json: bool) -> None:
+    await client.session(session)  # So that an answer that cannot be read is the record's fault, and not the URL's.
+    try:
+        await write_events(client.events(session), as_json)
+    except RoostError as error:
+        if error.code != "bad_response":
+            raise
+        raise RoostError("unreadable_event", "The record is damaged. `roost verify` names the event.") from None
 
 
 async def follow(client: "Client", session: str, as_json: bool) -> None:

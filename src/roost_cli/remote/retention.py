@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from roost_cli.remote.connection import RETRY_SECONDS
+from roost_cli.remote.connection import RETRY_SECONDS, run_remote
 
 _UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_SPELLINGS = {word: unit for short, unit in _UNITS.items() for word in (short, unit, unit.removesuffix("s"))}
 _LATER_RETRY_SECONDS = 30.0
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be erased, and erase nothing.")]
@@ -18,10 +19,10 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be erase
 def _ago(age: str) -> datetime:
     """`m` is no unit here: taken for minutes where months were meant, it would erase nearly everything."""
     given = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) ?([a-z]+)", age.strip())
-    if not given or given[2] not in _UNITS:
+    if not given or given[2] not in _SPELLINGS:
         raise typer.BadParameter(f"Give a number and one of the units {', '.join(_UNITS)}, such as 30d.")
     try:
-        return datetime.now(UTC) - timedelta(**{_UNITS[given[2]]: float(given[1])})
+        return datetime.now(UTC) - timedelta(**{_SPELLINGS[given[2]]: float(given[1])})
     except OverflowError:
         raise typer.BadParameter("That is before the calendar begins. Give a shorter time.") from None
 
@@ -59,8 +60,6 @@ def erase(user: Annotated[str, typer.Option(help="Whose data to erase.")], dry_r
 
 def _erase(which: dict[str, str | None], dry_run: bool) -> Counter[str]:
     """Name each session as its batch ends, so that an interrupted command has said what it did."""
-    import asyncio
-
     from roost.client.failures import Patience
     from roost.client.transport import Request, Transport
     from roost.client.views import Erasure, read
@@ -88,7 +87,7 @@ def _erase(which: dict[str, str | None], dry_run: bool) -> Counter[str]:
         finally:
             await transport.close()
 
-    return asyncio.run(connected())
+    return run_remote(connected())
 
 
 def _summary(what: str, totals: Counter[str], dry_run: bool) -> str:

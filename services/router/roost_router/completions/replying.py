@@ -128,7 +128,7 @@ class Reply:
             last = await self._last_words(data) if name == "run" else ""
             if self._broken:
                 raise endings.restarted(self._errand.run)
-            if last.strip() not in ("", self._said.strip()):  # A loop may finish with other words than the model's.
+            if last.strip() not in ("", self._said.strip()):  # A notice, or an answer that was written unseen.
                 self._speaking = False
                 return self._say(last)
         return ""

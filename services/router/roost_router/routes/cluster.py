@@ -42,6 +42,6 @@ def _view(parts: Parts) -> ClusterView:
     workers: dict[str, WorkerView] = {}
     # A worker that restarts has two leases for a moment. The freshest speaks for it, and an active one before that.
     for worker in sorted(live, key=lambda worker: (worker.name, worker.state != "active")):
-        share = {agent: shares[agent].get(worker.name, 0.0) for agent in worker.agents}
+        share = {agent: round(shares[agent].get(worker.name, 0.0), 6) for agent in worker.agents}
         workers.setdefault(worker.name, WorkerView(worker.name, worker.state, worker.agents, share))
     return ClusterView(list(workers.values()))
