@@ -17,7 +17,9 @@ from typing import Any, TypeVar
 import uvicorn
 import uvloop
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from roost.cluster.listener import Listener
 from roost.cluster.settings import Settings
 from roost.errors import SetupError, StoreUnavailable
 from roost.store.interface import Workers
@@ -147,7 +149,7 @@ class Server:
 
     def __init__(self, app: ASGIApp, sock: socket.socket) -> None:
         self.port: int = sock.getsockname()[1]
-        self._app, self._socket = app, sock
+        self._app = app
         self._closing = self._cut = False
         config = uvicorn.Config(
             self._handle,
@@ -160,11 +162,11 @@ class Server:
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            backlog=_BACKLOG,
         )
         config.load()
         self._uvicorn = uvicorn.Server(config)
-        self._uvicorn.lifespan = config.lifespan_class(config)
+        state = self._uvicorn.server_state
+        self._listener = Listener(sock, lambda: HttpToolsProtocol(config, state, app_state={}))
 
     def close_connections_after_responses(self) -> None:
         """From now on each response says `Connection: close`, so that clients move on without a failed request."""
@@ -173,18 +175,17 @@ class Server:
     async def stop(self, timeout_seconds: float) -> None:
         """Stop listening, close idle connections, wait for the requests in flight, and then cut what is left."""
         state = self._uvicorn.server_state
-        for listener in self._uvicorn.servers:
-            listener.close()
-        self._socket.close()
+        self._listener.close()
         deadline = time.monotonic() + timeout_seconds
         while True:
             # Each time round, because a connection that was accepted last may only now have appeared.
             for connection in list(state.connections):
                 connection.shutdown()
-            if not (state.connections or state.tasks) or time.monotonic() >= deadline:
+            if not (state.connections or state.tasks or self._listener.opening) or time.monotonic() >= deadline:
                 break
             await asyncio.sleep(0.02)
         self._cut = True
+        await _cancel(set(self._listener.opening))
         for connection in list(state.connections):
             connection.transport.abort()
         await asyncio.sleep(0)  # The requests learn that their clients have gone, and so send nothing more.
@@ -208,7 +209,6 @@ class Server:
 async def serve(app: ASGIApp, sock: socket.socket) -> AsyncIterator[Server]:
     """Serve an ASGI app, without its lifespan. Leaving the block cuts whatever `stop` has not waited for."""
     server = Server(app, sock)
-    await server._uvicorn.startup([sock])
     date_header = asyncio.create_task(server._uvicorn.main_loop())
     try:
         yield server
