@@ -10,9 +10,10 @@ from loadtests.bench.turns import Refused, conversations, play
 
 STREAMS = 2000
 MAX_RUNS = 100
-RETRY_SECONDS = 0.5
-SOAK_CACHE = "32MiB"
-"""Small, so that it is full within the first minute, and any later growth is a leak."""
+RETRY_SECONDS = 1
+"""What a refusal's Retry-After asks for."""
+SOAK_CACHE = "8MiB"
+"""Small, so that it is full within two minutes, and any later growth is a leak."""
 
 
 async def streams() -> None:
@@ -30,7 +31,7 @@ async def streams() -> None:
 async def overload() -> None:
     async with scripted_model(seconds=0.25) as model, Roost(model, ROOST_MAX_RUNS=str(MAX_RUNS)) as site:
         await play(conversations(site, 32), 1)
-        rows = [await _press(site, callers, seconds=8) for callers in (MAX_RUNS, 2 * MAX_RUNS, 10 * MAX_RUNS)]
+        rows = [await _press(site, callers, seconds=8) for callers in (MAX_RUNS, 2 * MAX_RUNS, 5 * MAX_RUNS)]
     heads = ["Callers", "Turns a second", "Refusals a second", "A refusal's p50, ms", "A refusal's p95, ms"]
     show(f"--max-runs {MAX_RUNS}, on a model that takes 0.25 s a reply", heads, rows)
 
@@ -62,7 +63,7 @@ async def _press(site: Roost, callers: int, seconds: float) -> tuple[object, ...
 
 async def soak(minutes: int = 10) -> None:
     """New sessions all the time, of ten turns each, half of them streamed."""
-    async with scripted_model(seconds=0.1) as model, Roost(model, ROOST_CACHE_BYTES=SOAK_CACHE) as site:
+    async with scripted_model(seconds=0.2) as model, Roost(model, ROOST_CACHE_BYTES=SOAK_CACHE) as site:
         rows, turns, start = [], 0, time.monotonic()
         for minute in range(1, minutes + 1):
             while time.monotonic() < start + 60 * minute:

@@ -16,7 +16,7 @@ from roost_worker.sweeper import BATCH
 
 SIZES = {"small": (2_000, 200), "large": (1_000_000, 100_000)}
 """Idle sessions, and how many more wait on an open decision. Even the small one fills every page."""
-WINDOWS, REPEATS, PAGE = 6, 40, 50
+WINDOWS, REPEATS, PAGE = 8, 100, 50
 DAY_MS = 86_400_000
 
 # Each copy has the row of a real session, and the last of its commits. They date from the last 30 days, 100 a user.

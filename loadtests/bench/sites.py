@@ -67,7 +67,10 @@ class Site:
             raise
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        for role in self.processes if kind and kind is not asyncio.CancelledError else ():
+            lines = (self._folder / f"{role}.log").read_text(errors="replace").splitlines()
+            print(f"--- The {role} of {self.name}", *lines[-10:], sep="\n", file=sys.stderr)
         await self._stack.aclose()
 
     async def _start(self) -> None:
