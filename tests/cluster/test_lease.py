@@ -71,7 +71,6 @@ async def test_it_is_timed_on_the_loops_clock_from_before_the_renewal_was_sent(w
 async def test_it_is_lost_in_an_outage_and_regained_after_it_with_the_drain(workers, background):
     lease = new_lease(workers)
     await lease.start()
-    assert lease.lapses == 0
     background(lease.run())
     workers.down = True
     await lease.drain()
@@ -79,7 +78,7 @@ async def test_it_is_lost_in_an_outage_and_regained_after_it_with_the_drain(work
     assert (lease.store_up, await states(workers)) == (False, ["active"])
     workers.down = False
     await eventually(lease.held)
-    assert (lease.store_up, lease.lapses, await states(workers)) == (True, 1, ["draining"])
+    assert (lease.store_up, await states(workers)) == (True, ["draining"])
 
 
 async def test_in_an_outage_starting_raises_and_leaving_does_not(workers):
@@ -125,8 +124,8 @@ async def test_the_thread_lets_it_lapse_while_the_loop_is_stuck(workers, backgro
     background(lease.run_in_thread(lambda: nullcontext(workers), stuck_seconds=0.3))
     await eventually(lease.held)
     block_until(lambda: not lease.held())
+    assert not lease.held()
     await eventually(lease.held)
-    assert lease.lapses >= 1
 
 
 async def test_the_thread_keeps_trying_to_connect(workers, background):

@@ -96,11 +96,10 @@ async def test_renewals_are_no_change_and_rebuild_no_ring(membership, see):
 async def test_a_watcher_that_raises_stops_nothing(membership, see):
     seen = []
     membership.on_change(lambda: 1 / 0)
-    stop = membership.on_change(lambda: seen.append(names(membership)))
+    membership.on_change(lambda: seen.append(names(membership)))
     await see(row("a"))
-    stop()
     await see()
-    assert seen == [["a"]]
+    assert seen == [["a"], []]
 
 
 async def test_an_outage_keeps_the_last_view(membership, see, workers):
@@ -153,10 +152,9 @@ async def test_refreshes_share_one_read_that_began_after_they_asked(membership, 
 async def test_polling_finds_a_change_with_no_notice(membership, workers, background):
     background(membership.run())
     await eventually(lambda: workers.calls)
-    assert not await membership.changed(0.01)
+    assert names(membership) == []
     workers.table.rows = [row("a")]
-    assert await membership.changed(30)
-    assert names(membership) == ["a"]
+    await eventually(lambda: names(membership) == ["a"])
 
 
 async def test_a_notice_does_not_wait_for_the_poll(membership, workers, notices, background, monkeypatch):
@@ -165,4 +163,4 @@ async def test_a_notice_does_not_wait_for_the_poll(membership, workers, notices,
     await eventually(lambda: workers.calls)
     workers.table.rows = [row("a")]
     await notices.publish(MEMBERS)
-    assert await membership.changed(30)
+    await eventually(lambda: names(membership) == ["a"])

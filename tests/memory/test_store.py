@@ -49,7 +49,7 @@ async def test_one_weak_match_is_found_while_another_user_holds_ten_thousand_str
         )
     assert await found(store, "mortgage rate") == [weak]
     assert len(await found(store, "mortgage rate", bob)) == 10
-    assert [await store.memories.count(bob), await store.memories.erase_tier(bob)] == [10_000, 10_000]
+    assert await store.memories.erase_tier(bob) == 10_000
     assert [await found(store, "", bob), await found(store, "")] == [[], [weak]]
 
 

@@ -55,7 +55,7 @@ async def test_every_chain_verifies_and_every_request_is_rebuilt(store):
 
 
 async def test_what_was_stored_beside_the_chains_is_there(store):
-    assert await store.memories.count(UserTier("acme", "alice")) == 1
+    assert len(await store.memories.search(UserTier("acme", "alice"), "", 10)) == 1
     assert (await store.tenants.limits())["acme"].usd_per_day == 100
     assert parse((await store.sessions.claim("acme", "pay", "P-2")).result) == "paid"
     assert (await store.sessions.receipt(SessionKey("acme", "waiting"), "key Pay P-3")).run.startswith("r2-")

@@ -12,11 +12,11 @@ from typing import Literal
 from roost.cluster.notices import MEMBERS, Notices
 from roost.errors import RoostError
 from roost.store.interface import WorkerRow, Workers
+from roost.store.leases import RENEWALS_PER_LEASE
 
 STUCK_SECONDS = 120.0
 """How long the event loop may be blocked before the lease is left to lapse."""
 
-_RENEWALS_PER_LEASE = 10
 _TRUSTED_PART = 0.8
 """The rest of a lease is a margin, for clocks that drift and for the way from a check to the act it guards."""
 
@@ -44,10 +44,8 @@ class Lease:
         self._revision = revision
         self.store_up = True
         """Whether the last renewal worked."""
-        self.lapses = 0
-        """Renewals that came when it was no longer held. Ownership proved before one must be proved again."""
         self._workers, self._notices = workers, notices
-        self._seconds, self._interval_seconds = lease_seconds, lease_seconds / _RENEWALS_PER_LEASE
+        self._seconds, self._interval_seconds = lease_seconds, lease_seconds / RENEWALS_PER_LEASE
         self._state: Literal["active", "draining"] = "active"
         self._term: tuple[Callable[[], float], float] | None = None
         """The clock of the loop that renewed last, and the time on it until which the lease is trusted."""
@@ -150,8 +148,6 @@ class Lease:
             await workers.renew(row, round(self._seconds * 1000))
         finally:
             self._in_flight.discard(renewal)
-        if self._term is not None and not self.held():
-            self.lapses += 1
         self._term = clock, sent + self._seconds * _TRUSTED_PART
         if not self.store_up:
             log.info("The lease is being renewed again.")

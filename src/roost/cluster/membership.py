@@ -35,8 +35,7 @@ class Membership:
         self._turn = asyncio.Lock()
         self._next_read: asyncio.Task[None] | None = None
         self._reads: set[asyncio.Task[None]] = set()
-        self._change = asyncio.Event()
-        self._callbacks: dict[object, Callable[[], object]] = {}
+        self._callbacks: list[Callable[[], object]] = []
 
     def by_lease(self, lease: str) -> WorkerRow | None:
         """The worker with this lease, draining or not, unless it has lapsed or is gone."""
@@ -51,19 +50,9 @@ class Membership:
         for name in self.ring(agent).order(key):
             yield from (worker for worker in self._active.get(name, ()) if agent in worker.agents)
 
-    def on_change(self, callback: Callable[[], object]) -> Callable[[], object]:
-        """Call a plain function when a worker comes, drains or goes, or `store_up` changes. Returns the way to stop."""
-        token = object()
-        self._callbacks[token] = callback
-        return lambda: self._callbacks.pop(token, None)
-
-    async def changed(self, timeout_seconds: float) -> bool:
-        """Wait for the next such change, and say whether it came in time."""
-        change = self._change
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout_seconds):
-                await change.wait()
-        return change.is_set()
+    def on_change(self, callback: Callable[[], object]) -> None:
+        """Call a plain function when a worker comes, drains or goes, or `store_up` changes."""
+        self._callbacks.append(callback)
 
     async def refresh(self) -> None:
         """Wait for a read that starts after this call, which callers share. An outage keeps the last view."""
@@ -138,9 +127,7 @@ class Membership:
             self._rings[agent] = drawn[names]
 
     def _announce(self) -> None:
-        self._change.set()
-        self._change = asyncio.Event()
-        for callback in list(self._callbacks.values()):
+        for callback in self._callbacks:
             try:
                 callback()
             except Exception:

@@ -67,8 +67,6 @@ class Memories(Protocol):
     async def page(self, tenant: str, within: Tier | Scope | None, after: str, limit: int) -> list[MemoryRow]:
         """In the order of their `position`."""
 
-    async def count(self, tier: Tier) -> int: ...
-
     async def erase(self, tenant: str, memory_id: str) -> bool:
         """Whether there was such a memory."""
 

@@ -42,9 +42,6 @@ class TwinMemories:
             if owner == tenant and row.position > after and within in (None, row.memory.tier, row.memory.tier.scope)
         ][:limit]
 
-    async def count(self, tier: Tier) -> int:
-        return sum(row.memory.tier == tier for row, _ in self._rows.values())
-
     async def erase(self, tenant: str, memory_id: str) -> bool:
         return self._rows.pop((tenant, memory_id), None) is not None
 

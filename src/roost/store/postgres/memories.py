@@ -62,9 +62,6 @@ class PostgresMemories:
             arguments.append(within)
         return [_row(row) for row in await self._pool.run(f"{sql} ORDER BY position LIMIT $3", arguments)]
 
-    async def count(self, tier: Tier) -> int:
-        return int((await self._pool.run(f"SELECT count(*) FROM roost_memories WHERE {_TIER}", _key(tier)))[0][0])
-
     async def erase(self, tenant: str, memory_id: str) -> bool:
         sql = "DELETE FROM roost_memories WHERE tenant = $1 AND id = $2 RETURNING 1"
         return storable(memory_id) and bool(await self._pool.run(sql, (tenant, memory_id), writes=True))

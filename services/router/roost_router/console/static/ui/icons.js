@@ -17,7 +17,6 @@ const PATHS = {
   open: "M9 6l6 6l-6 6",
   check: "M5 12.5l4.5 4.5L19 7.5",
   cross: "M6 6l12 12M18 6L6 18",
-  clock: `${CIRCLE}M12 7v5l3 2`,
   warning: "M12 4l9.5 16h-19zM12 10v4M12 17v.1",
   doubt: `${CIRCLE}M9.5 9.5a2.5 2.5 0 1 1 3.7 2.2c-.8.4-1.2 1-1.2 1.8M12 16.8v.1`,
   person: "M12 4a4 4 0 1 0 0 8a4 4 0 0 0 0-8zM4.5 20.5c1-3.5 4-5 7.5-5s6.5 1.5 7.5 5",
