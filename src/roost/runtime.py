@@ -21,7 +21,7 @@ from roost.runner.host import Host, wall_clock_ms
 from roost.runner.runner import Runner
 from roost.store.interface import SessionKey
 from roost.store.reading import pages
-from roost.store.twin import MemoryStore
+from roost.store.twin import TwinStore
 from roost.tools.results import to_json
 
 TENANT = "default"
@@ -46,7 +46,7 @@ class Runtime:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            store = MemoryStore(self._now_ms)
+            store = TwinStore(self._now_ms)
             app = await stack.enter_async_context(open_app(self._app, self._model, store=store))
             http = await stack.enter_async_context(open_http())
             self._opened = Host(app, store, http, "runtime", "runtime", now_ms=self._now_ms, loses=self._loses)

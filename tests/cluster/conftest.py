@@ -3,14 +3,14 @@ import asyncio
 import pytest
 
 from roost.errors import StoreUnavailable
-from roost.store.twin import MemoryStore
+from roost.store.twin import TwinStore
 
 
 class FaultyWorkers:
     """The twin's leases, with a switch for an outage and a gate that holds each reply back."""
 
     def __init__(self):
-        self.table = MemoryStore().workers
+        self.table = TwinStore().workers
         self.down = False
         self.gate = None
         self.calls = []

@@ -5,14 +5,14 @@ from roost.runner.host import Host
 from roost.runner.runner import Runner
 from roost.runner.watch import Watch
 from roost.store.interface import SessionKey
-from roost.store.twin import MemoryStore
+from roost.store.twin import TwinStore
 from roost.testing import ScriptedModel
 
 KEY = SessionKey("acme", "s")
 
 
 async def test_a_watch_reads_from_the_store_what_another_worker_wrote_between_two_commits():
-    store = MemoryStore()
+    store = TwinStore()
     async with open_app(App(Agent("a", ScriptedModel("Hello.")))) as app:
         runner = Runner(Host(app, store, None, "w", "w"), KEY, None, lambda _: None)
         first = (await runner.submit(Send("Hi.", "key", "0" * 32), "a")).watch

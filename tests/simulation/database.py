@@ -8,7 +8,7 @@ from functools import partial
 from roost.errors import StoreUnavailable
 from roost.kernel import events as e
 from roost.store.interface import SessionKey, Verdict
-from roost.store.twin import MemoryStore
+from roost.store.twin import TwinStore
 from tests.simulation.clock import at_once
 
 _WRITES = frozenset({"append", "take", "leave_result", "forget_result", "add"})
@@ -28,7 +28,7 @@ class Chain:
 class Database:
     def __init__(self, world):
         self.world = world
-        self.store = MemoryStore(world.now_ms)
+        self.store = TwinStore(world.now_ms)
         self.chains = []
         self.current = {}
         self.announced = Counter()

@@ -8,19 +8,19 @@ from roost.kernel import acting
 from roost.kernel.inputs import RunTool
 from roost.runner.work import Work
 from roost.runner.writer import Writer
-from roost.store.twin import MemorySessions
+from roost.store.twin import TwinSessions
 
 
 def no_version_check():
     """The store still checks the owner, and takes a commit whatever version and head it was made from."""
-    judge = MemorySessions._judge
+    judge = TwinSessions._judge
 
     def blind(self, commit):
         if (session := self._sessions.get(commit.key)) and commit.version:
             commit = replace(commit, version=session.row.version, head=session.row.head)
         return judge(self, commit)
 
-    return mock.patch.object(MemorySessions, "_judge", blind)
+    return mock.patch.object(TwinSessions, "_judge", blind)
 
 
 def acting_before_the_commit():

@@ -37,7 +37,7 @@ def _wall_clock_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-class MemoryWorkers:
+class TwinWorkers:
     def __init__(self, now_ms: Callable[[], int]) -> None:
         self._now_ms = now_ms
         self._rows: dict[str, WorkerRow] = {}
@@ -89,7 +89,7 @@ class MemoryWorkers:
         return term.steady_ms(self._now_ms()) if term else 0
 
 
-class MemoryDecisions:
+class TwinDecisions:
     def __init__(self) -> None:
         self._rows: dict[tuple[str, str], DecisionRow] = {}
         self._agents: dict[SessionKey, str] = {}
@@ -134,8 +134,8 @@ class _Session:
     snapshot: Snapshot | None = None
 
 
-class MemorySessions:
-    def __init__(self, workers: MemoryWorkers, decisions: MemoryDecisions, memories: TwinMemories) -> None:
+class TwinSessions:
+    def __init__(self, workers: TwinWorkers, decisions: TwinDecisions, memories: TwinMemories) -> None:
         self._memories = memories
         self._workers = workers
         self._decisions = decisions
@@ -308,7 +308,7 @@ class MemorySessions:
         return "deleted"
 
 
-class MemoryKeys:
+class TwinKeys:
     def __init__(self) -> None:
         self._rows: dict[bytes, KeyRow] = {}
 
@@ -332,12 +332,12 @@ class MemoryKeys:
         return False
 
 
-class MemoryStore:
+class TwinStore:
     """A `Store` that lives and dies with the process. `now_ms` is the clock that times its leases."""
 
     def __init__(self, now_ms: Callable[[], int] = _wall_clock_ms) -> None:
-        self.workers = MemoryWorkers(now_ms)
-        self.decisions = MemoryDecisions()
+        self.workers = TwinWorkers(now_ms)
+        self.decisions = TwinDecisions()
         self.memories = TwinMemories(now_ms, lambda tenant, session: SessionKey(tenant, session) in self.sessions)
-        self.sessions: MemorySessions = MemorySessions(self.workers, self.decisions, self.memories)
-        self.keys = MemoryKeys()
+        self.sessions: TwinSessions = TwinSessions(self.workers, self.decisions, self.memories)
+        self.keys = TwinKeys()
