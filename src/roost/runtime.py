@@ -12,7 +12,7 @@ from roost.app.opening import OpenAgent, open_app
 from roost.errors import AppError, Refusal
 from roost.kernel import inputs as i
 from roost.kernel.budget import Budget, Limits
-from roost.kernel.chain import timestamp
+from roost.kernel.chain import root_of, timestamp
 from roost.kernel.events import Answer, IfBusy, Scope
 from roost.kernel.report import DecisionView, EventView, RunView
 from roost.kernel.values import NULL, clean, encode
@@ -108,7 +108,7 @@ class Runtime:
         runner = self._runner(row.key.session)
         order = i.Decide(row.opened.id, answer, user, "", note, scope, NULL if result is None else to_json(result))
         # A doubt that has outlived its run may be holding up a later one.
-        run = (runner.state and runner.state.next_run) or row.opened.run.partition(".")[0]
+        run = (runner.state and runner.state.next_run) or root_of(row.opened.run)
         return await self._settle(runner, order, "", run)
 
     async def cancel(self, session: str) -> RunView:

@@ -85,7 +85,7 @@ def _exporting_provider(service: str, switch: str) -> "TracerProvider":
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
     except ImportError as error:
         fix = f"Install Roost with its `otel` extra, or set {_EXPORTER}=none."
-        raise SetupError("extra_missing", f"{switch} is set, and the OTLP exporter is not installed. {fix}") from error
+        raise SetupError("missing_extra", f"{switch} is set, and the OTLP exporter is not installed. {fix}") from error
     # The SDK's warning about a malformed header quotes it, and headers hold the collector's key.
     logging.getLogger("opentelemetry.util.re").addFilter(_without_header)
     resource = Resource.create()
