@@ -1,9 +1,10 @@
 import sys
+import traceback
 from pathlib import Path
 
 import pytest
 
-from roost.app.loading import load_app
+from roost.app.loading import load_app, own_traceback
 from roost.errors import AppError
 
 AGENT = 'from roost import Agent, App\ndesk = Agent("desk", "openai:gpt-5-mini")\n'
@@ -65,6 +66,22 @@ def test_an_import_that_fails_inside_the_app_is_not_taken_for_a_missing_app(targ
     write("shop.py", "import no_such_library\n")
     with pytest.raises(ModuleNotFoundError, match="no_such_library"):
         load_app(target)
+
+
+@pytest.mark.parametrize("target", ["shop.py", "shop"])
+def test_a_mistake_in_a_declaration_names_its_line(target):
+    write("shop.py", f'{AGENT}Agent("two words", "openai:gpt-5-mini")\n')
+    with pytest.raises(AppError, match=r"shop\.py, line 3: Agent 'two words' needs a name"):
+        load_app(target)
+
+
+@pytest.mark.parametrize("target", ["shop.py", "shop"])
+@pytest.mark.parametrize(("text", "files"), [("1 / 0", ["shop.py"]), ("def broken(:", [])])
+def test_an_apps_own_traceback_begins_in_its_own_code(target, text, files):
+    write("shop.py", text)
+    with pytest.raises((ZeroDivisionError, SyntaxError)) as raised:
+        load_app(target)
+    assert [Path(frame.filename).name for frame in traceback.extract_tb(own_traceback(raised.value))] == files
 
 
 def test_an_app_imports_the_files_beside_it_and_they_import_it():

@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import re
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +54,9 @@ async def test_the_demo_answers_outlives_a_kill_and_stops_cleanly(dev):
     first = dev()
     await says(first, "curl ")
     assert "scripted" in first.log
+    assert f"Console  {first.url}" in first.log
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    assert re.search(r"-d '.*'", readme)[0] in first.log
     async with Client(first.url) as client:
         answer = (await client.send("demo", QUESTION, user="alice")).ok()["output"]
         assert "sanctions list" in answer
@@ -124,6 +129,7 @@ async def test_a_broken_app_shows_its_error_once_and_fails(dev, tmp_path):
     process = dev("app.py")
     assert await process.exited(150) == 1
     assert process.log.count("No module named 'no_such_library'") == 1
+    assert re.findall(r'File ".*/(.*)"', process.log) == ["app.py"]
     assert "curl" not in process.log
 
 

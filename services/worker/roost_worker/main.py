@@ -2,16 +2,19 @@
 
 import asyncio
 import logging
+import sys
+import traceback
 from contextlib import AsyncExitStack, aclosing
 
 from roost.app.agent import App
-from roost.app.loading import load_app
+from roost.app.loading import load_app, own_traceback
 from roost.app.opening import open_app
 from roost.cluster import serving
 from roost.cluster.lease import Lease
 from roost.cluster.membership import Membership
 from roost.cluster.notices import Notices
 from roost.cluster.settings import WorkerSettings
+from roost.errors import RoostError
 from roost.limits.calls import LimitedCalls
 from roost.limits.counters import Counters
 from roost.limits.policies import Policies
@@ -30,7 +33,14 @@ log = logging.getLogger(__name__)
 
 
 def main(app: str, settings: WorkerSettings) -> None:
-    serving.run(_serve(*load_app(app), settings))
+    try:
+        loaded = load_app(app)
+    except RoostError:
+        raise
+    except Exception as error:
+        traceback.print_exception(type(error), error, own_traceback(error))
+        sys.exit(1)
+    serving.run(_serve(*loaded, settings))
 
 
 async def _serve(app: App, source: str, settings: WorkerSettings) -> None:

@@ -2,23 +2,44 @@
 
 import importlib
 import sys
+import traceback
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, TracebackType
 
 from roost.app.agent import Agent, App
 from roost.errors import AppError
 
+_ROOST = Path(__file__).parents[1]
+
 
 def load_app(target: str) -> tuple[App, str]:
-    """The app, and a digest of its file. An exception in the app's own code keeps its traceback."""
+    """The app, and a digest of its file. A mistake that Roost finds in the app's code names its line."""
     place, colon, name = target.rpartition(":")
     if not (colon and name.isidentifier()):
         place, name = target, ""
-    module = _from_file(Path(place)) if place.endswith(".py") or "/" in place else _from_module(place)
+    try:
+        module = _from_file(Path(place)) if place.endswith(".py") or "/" in place else _from_module(place)
+    except AppError as error:
+        if not (own := [frame for frame in traceback.extract_tb(error.__traceback__) if _is_own(frame.filename)]):
+            raise
+        raise AppError(error.code, f"{own[-1].filename}, line {own[-1].lineno}: {error.message}") from error
     file = Path(module.__file__) if module.__file__ else None
     return _app_in(module, place, name), sha256(file.read_bytes()).hexdigest() if file and file.is_file() else ""
+
+
+def own_traceback(error: BaseException) -> TracebackType | None:
+    """From where the app's code begins, for an error that the caller of `load_app` has caught."""
+    trace = error.__traceback__ and error.__traceback__.tb_next
+    while trace and not _is_own(trace.tb_frame.f_code.co_filename):
+        trace = trace.tb_next
+    return trace
+
+
+def _is_own(file: str) -> bool:
+    """Whether a frame is the app's, and neither Roost's nor that of generated code or the import system."""
+    return not file.startswith("<") and file != importlib.__file__ and not Path(file).is_relative_to(_ROOST)
 
 
 def _from_file(path: Path) -> ModuleType:

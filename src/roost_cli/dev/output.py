@@ -28,6 +28,7 @@ def welcome(url: str, *, app: str | None, agents: list[str], model: str | None, 
         "Model": model,
         "Workers": workers,
         "Data": data_dir,
+        "Console": url,
         "API": f"{url}/docs",
     }
     say(
