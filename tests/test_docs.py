@@ -11,6 +11,7 @@ import pytest
 
 import roost
 from roost.kernel.lifecycle import TRANSITIONS
+from roost.testing import ScriptedModel, call
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +37,21 @@ async def test_a_pages_examples_run_one_after_another(page, monkeypatch):
         if name.startswith("test_"):
             await test()
     assert any(getattr(value, "__module__", "").startswith("roost") for value in vars(module).values())
+
+
+async def test_the_readmes_release_needs_a_second_person_and_is_not_repeated_when_its_result_is_lost():
+    example = {}
+    exec(examples(PAGES[0])[0], example)
+    model = ScriptedModel([call("release_payment", payment_id="P-1042"), "It is released."])
+    async with roost.Runtime(example["app"], model=model) as runtime:
+        [approval] = (await runtime.run("Release P-1042", "s", "alice")).decisions
+        with pytest.raises(roost.RoostError, match="second person"):
+            await runtime.decide(approval, "approve", "alice")
+        runtime.lose_result("release_payment")
+        [doubt] = (await runtime.decide(approval, "approve", "bob")).decisions
+        run = await runtime.decide(doubt, "happened", "carol")
+        kinds = [event.kind for event in await runtime.events("s")]
+    assert (doubt.kind, run.status, kinds.count("tool.started")) == ("in_doubt", "completed", 1)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
