@@ -81,3 +81,22 @@ async def test_a_callers_system_text_is_seen_below_the_instructions_and_stored_w
     assert [text for _, text in seen] == ["Help.", "A", "u1", "a", "u2'", "a", "B", "u3"]
     assert [role for role, _ in seen].count("system") == 1
     assert [body.preface for body in d.bodies(e.MessageAccepted)] == ["A", "", "", "B"]
+
+
+async def test_an_edited_answer_is_seen_when_the_system_text_changed_after_it(desk):
+    d = await desk()
+    d.send("u1", preface="Monday")
+    d.reply("a1")
+    d.send("u2", history=lines("u1 a1"), preface="Tuesday")
+    d.reply("a2")
+    d.send("u3", history=lines("u1 ax u2 a2"), preface="Tuesday")
+    assert [m["content"].split()[-1] for m in d.sent[-1]["messages"]] == [
+        "Monday",
+        "u1",
+        "Tuesday",
+        "ax",
+        "u2",
+        "a2",
+        "u3",
+    ]
+    d.reply("a3")

@@ -34,8 +34,13 @@ def align(window: Window, history: tuple[Line, ...]) -> Edit:
         starts += [(0, j) for j in range(len(brought) - 1, 0, -1)]
     ours, theirs = [*ours, len(messages)], [*theirs, len(history)]
 
+    def end_of(i: int) -> int:
+        """A turn's last message. The next turn's preface comes after it."""
+        last = ours[i + 1] - 1
+        return last - (messages[last].source < 0 and messages[last].text.startswith(PREFACE_LEAD))
+
     def differs(i: int, j: int) -> bool:
-        last, answers = messages[ours[i + 1] - 1], history[theirs[j] + 1 : theirs[j + 1]]
+        last, answers = messages[end_of(i)], history[theirs[j] + 1 : theirs[j + 1]]
         answered = last.role == "assistant" and not last.calls
         return answered and bool(answers) and not _is_same_answer(last.text, answers[-1].content)
 
@@ -47,7 +52,7 @@ def align(window: Window, history: tuple[Line, ...]) -> Edit:
     for turn in range(length):
         if differs(i + turn, j + turn):
             # The turn's calls and results stay: they happened, whatever the caller makes of the answer.
-            return _cut(messages, ours[i + turn + 1] - 1, history[theirs[j + turn] + 1 :])
+            return _cut(messages, end_of(i + turn), history[theirs[j + turn] + 1 :])
     return _cut(messages, ours[i + length], history[theirs[j + length] :])
 
 
