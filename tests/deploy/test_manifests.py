@@ -160,6 +160,12 @@ def test_only_the_trial_holds_secrets_and_it_holds_all_that_it_needs():
     assert needed == {secret["metadata"]["name"] for secret in render("trial", "Secret", "roost")}
 
 
+def test_the_apps_secret_cannot_give_workers_another_database_or_drain():
+    [container] = template("worker")["spec"]["containers"]
+    weakest, *_ = container["envFrom"]
+    assert weakest == {"secretRef": {"name": "roost-app", "optional": True}}
+
+
 def test_the_rollout_test_runs_the_shipped_pods_unless_drain_is_off():
     for component in ("router", "worker"):
         shipped, tested, undrained = (template(component, it)["spec"] for it in ("base", "rollout", "no drain"))

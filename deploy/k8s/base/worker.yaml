@@ -54,9 +54,10 @@ spec:
           imagePullPolicy: IfNotPresent
           args: [worker, app.py]
           envFrom:
+            # The last wins, so a developer's .env, made into this Secret, cannot point workers at another database.
+            - secretRef: {name: roost-app, optional: true}
             - configMapRef: {name: roost-settings}
             - secretRef: {name: roost}
-            - secretRef: {name: roost-app, optional: true}
           env:
             - name: ROOST_NAME
               valueFrom:
