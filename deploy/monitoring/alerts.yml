@@ -13,8 +13,11 @@ groups:
         annotations:
           summary: 'No active worker serves {{ or $labels.agent "any agent" }}.'
 
+      # `absent` alone would be silent for as long as any other deployment has a router.
       - alert: RoostNoRouter
-        expr: absent(roost_start_time_seconds{role="router"})
+        expr: |
+          (count by (namespace) (roost_start_time_seconds) unless on (namespace) roost_start_time_seconds{role="router"})
+            or absent(roost_start_time_seconds)
         for: 2m
         labels: {severity: critical}
         annotations:

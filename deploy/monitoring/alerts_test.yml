@@ -12,6 +12,29 @@ tests:
       - {expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})', eval_time: 7m, exp_samples: []}
       - {expr: *firing, eval_time: 9m, exp_samples: [{labels: '{alertname="RoostNoRouter"}', value: 1}]}
 
+  - name: one deployment of two loses its routers
+    interval: 1m
+    input_series:
+      - {series: 'roost_start_time_seconds{role="router", namespace="live"}', values: 1x5 stale}
+      - {series: 'roost_start_time_seconds{role="worker", namespace="live"}', values: 1x20}
+      - {series: 'roost_start_time_seconds{role="router", namespace="staging"}', values: 1x20}
+      - {series: 'roost_start_time_seconds{role="worker", namespace="staging"}', values: 1x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 7m, exp_samples: []}
+    alert_rule_test:
+      - alertname: RoostNoRouter
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: live}
+            exp_annotations: {summary: No router is being scraped.}
+
+  - name: the only deployment loses its routers and keeps its workers, which is one alert
+    interval: 1m
+    input_series:
+      - {series: 'roost_start_time_seconds{role="worker", namespace="live"}', values: 1x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: [{labels: '{alertname="RoostNoRouter"}', value: 1}]}
+
   - name: one agent loses its workers, and one stale router is no reason to fire
     interval: 1m
     input_series:
