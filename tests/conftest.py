@@ -10,7 +10,7 @@ from redis import Redis as RedisClient
 
 from roost_cli.local import Postgres, Redis
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.system.record")
 
 # No test may reach a provider, a database or a collector that the developer's shell points at.
 for variable in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", "ROOST_", "OTEL_"))]:

@@ -6,8 +6,6 @@ import pytest_asyncio
 
 from tests.system.site import names
 
-pytest.register_assert_rewrite("tests.system.record")
-
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def new_database(postgres, migrated_template):

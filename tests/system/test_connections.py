@@ -35,8 +35,10 @@ async def proxied(site, tmp_path):
     """A client of an nginx that is told only where the router is, and where to keep its files."""
     port = free_port()
     folders = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    # Started by root, it looks up a group "nobody" that Debian lacks. For anyone else it ignores `user`.
     (tmp_path / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid pid; error_log stderr; events {{}} http {{ access_log off; {folders}"
+        "user root; daemon off; master_process off; pid pid; error_log stderr;"
+        f"events {{}} http {{ access_log off; {folders}"
         f"server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {site.routers[0].url}; {NGINX_PATIENCE} }} }} }}"
     )
     child = Child([nginx(), "-p", str(tmp_path), "-c", "nginx.conf", "-e", "stderr"])
