@@ -1,6 +1,7 @@
 """What a long history costs: in storage, and when a worker has to load it."""
 
 import asyncio
+from itertools import product
 
 from loadtests.bench.compare import NEVER_COMPACT
 from loadtests.bench.meters import Bill
@@ -43,17 +44,18 @@ async def misses() -> None:
 
 
 async def _warm_and_cold(site: Roost, groups: dict[str, list[Conversation]], turns: int) -> list[tuple[object, ...]]:
-    """Workers with a cache and with none take turns."""
+    """Workers with a cache and with none alternate, and on each the groups do, turn by turn."""
     bills = {(name, cached): Bill() for name in groups for cached in (True, False)}
     for cached in (True, False, False, True):
         await site.replace_worker(**{} if cached else {"ROOST_CACHE_BYTES": "0"})
         await play(conversations(site, 4, whole=False), 10)
-        for name, group in groups.items():
+        for group in groups.values():
             await play(group, 1)
+        for _, name in product(range(turns), groups):
             async with bills[name, cached].window(site):
-                bills[name, cached].turns += await play(group, turns, at_once=1)
-            if any(turn.cached != cached for turn in bills[name, cached].turns):
-                raise SystemExit(f"A turn that was meant to be a {'hit' if cached else 'miss'} was not.")
+                bills[name, cached].turns += await play(groups[name], 1, at_once=1)
+    if any(turn.cached != cached for (_, cached), bill in bills.items() for turn in bill.turns):
+        raise SystemExit("A turn that was meant to be a hit was a miss, or the reverse.")
     rows = []
     for name in groups:
         warm, cold = bills[name, True], bills[name, False]
