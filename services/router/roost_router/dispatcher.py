@@ -140,6 +140,9 @@ class Dispatcher:
         row = await self._sessions.row(errand.key)
         if row and named in (None, row.agent):
             return row.agent
+        await self._membership.refresh()  # A refusal is final, so it may not rest on a stale view.
+        if self._membership.agents != served:
+            return await self._choose_agent(errand)
         if not self._membership.members:
             return None
         listing = ", ".join(sorted(served))
