@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import os
 import random
 import time
 from collections import Counter
@@ -39,8 +40,8 @@ async def _beside_a_flood(model_seconds: float) -> tuple[object, ...]:
         await site.command("tenants", "set", "noisy", f"--requests-per-second={LIMIT_PER_SECOND}")
         headers = await site.sign_in("noisy")
         await play(conversations(site, 32), 5)
-        # In this process, the flood would delay the very clock that times the other tenant.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart:
+        # A real flood comes from other machines. This one has a process of its own, which yields the cores to the rest.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), os.nice, (19,)) as apart:
             await loop.run_in_executor(apart, _flood, site.port, headers, 2)
             for _ in range(WINDOWS):
                 quiet += await _arrivals(calm_turn, CALM_PER_SECOND, WINDOW_SECONDS)
