@@ -33,7 +33,7 @@ def render(setup: ModelSetup, prompt: Prompt) -> bytes:
         tail["stream"] = True
         if "no_stream_options" not in prompt.quirks:
             tail["stream_options"] = settings.get("stream_options", {"include_usage": True})
-    return b"".join((opening, b",".join(filter(None, system + messages)), b"],", wire.members(tail), b"}"))
+    return wire.request(opening, system + messages, tail)
 
 
 @lru_cache(maxsize=256)

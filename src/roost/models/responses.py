@@ -26,7 +26,7 @@ def render(setup: ModelSetup, prompt: Prompt) -> bytes:
         tail["tool_choice"] = settings.get("tool_choice") if prompt.may_call else "none"
     if prompt.stream:
         tail["stream"] = True
-    return b"".join((opening, b",".join(filter(None, items)), b"],", wire.members(tail), b"}"))
+    return wire.request(opening, items, tail)
 
 
 @lru_cache(maxsize=256)

@@ -144,6 +144,14 @@ def encoded(
     return wires
 
 
+def request(opening: bytes, items: list[bytes], tail: Mapping[str, object]) -> bytes:
+    """`opening` ends inside a list, which gets the items that are not empty. A long history is copied only once."""
+    pieces = list(filter(None, items)) or [b""]
+    pieces[0] = opening + pieces[0]
+    pieces[-1] += b"],%b}" % members(tail)
+    return b",".join(pieces)
+
+
 def members(fields: Mapping[str, object]) -> bytes:
     """An object's members without its braces. A member that is None is left out."""
     return encode({name: value for name, value in fields.items() if value is not None})[1:-1]
