@@ -21,6 +21,8 @@ def project(tmp_path, monkeypatch):
         "KEY=sk=1\r\nNAME=Zoë\r\n".encode("utf-8-sig"),
         "KEY=sk=1\r\nNAME=Zoë\r\n".encode("utf-16"),
         "KEY=sk=1\rNAME=Zoë\r".encode("cp1252"),
+        "KEY=sk=1\n".encode("utf-8-sig") + "NAME=Zoë\n".encode("utf-8-sig"),
+        "KEY=old\nPASSED_ON\nexport NAME\nKEY=sk=1\nNAME=Zoë".encode(),
         "# Keys\n\nexport KEY = \"sk=1\"  # ours\n  NAME='Zoë'  \n".encode(),
     ],
 )
@@ -29,12 +31,48 @@ def test_an_env_file_reads_the_same_however_it_was_saved(content):
     assert read_env_file(Path(".env")) == {"KEY": "sk=1", "NAME": "Zoë"}
 
 
-@pytest.mark.parametrize("line", ['KEY="secret', "KEY: secret", "set KEY=secret", "KEY=secret\0"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        'KEY="secret',
+        "KEY: secret",
+        "KEY:secret",
+        "set KEY=secret",
+        '$env:KEY = "secret"',
+        '"KEY=secret" ',
+        "sk-secret",
+        "\u200bKEY=secret",
+        "KEY=\u201csecret\u201d",
+        "KEY=secret\0",
+    ],
+)
 def test_a_broken_line_is_named_but_not_shown(line):
     Path(".env").write_text(f"A=1\n\n{line}\n")
     with pytest.raises(SetupError, match=r"Line 3 of \.env") as raised:
         read_env_file(Path(".env"))
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("first", "then"), [("utf-16", "utf-8"), ("utf-8", "utf-16-le")])
+def test_a_line_appended_in_another_encoding_is_named(first, then):
+    Path(".env").write_bytes("A=1\r\n".encode(first) + "KEY=secret\r\n".encode(then))
+    with pytest.raises(SetupError, match=r"Line 2 of \.env"):
+        read_env_file(Path(".env"))
+
+
+def test_a_reference_is_expanded_as_a_shell_would(monkeypatch):
+    monkeypatch.setenv("PORT", "2")
+    Path(".env").write_text("SITE=a\nPORT=1\nURL=\"${SITE}:${PORT}\"\nPASSWORD='p${SITE}$1'\n")
+    values = read_env_file(Path(".env"))
+    assert (values["URL"], values["PASSWORD"]) == ("a:2", "p${SITE}$1")
+
+
+def test_an_empty_variable_in_the_shell_does_not_hide_the_files(monkeypatch):
+    Path(".env").write_text("A=file\n")
+    monkeypatch.setenv("A", "")
+    monkeypatch.setenv("B", "")
+    env = environment({})
+    assert (env["A"], env["B"]) == ("file", "")
 
 
 def test_the_shell_outranks_the_file_and_neither_picks_the_database_or_the_model(monkeypatch):

@@ -2,13 +2,13 @@
 
 import codecs
 import io
-import logging
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from dotenv import dotenv_values
-from dotenv.parser import parse_stream
+from dotenv.parser import Binding, parse_stream
+from dotenv.variables import parse_variables
 
 from roost.errors import SetupError
 
@@ -23,13 +23,13 @@ _NOT_INHERITED = {
     "ROOST_REDIS_URL",
 }
 _DEFAULTS = {"ROOST_LOG_FORMAT": "text", "ROOST_LOG_LEVEL": "warning", "PYTHONUNBUFFERED": "1"}
-
-# It warns of the lines that `read_env_file` refuses.
-logging.getLogger("dotenv").setLevel(logging.ERROR)
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
+_BARE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")  # Docker's way to pass the shell's value on. It sets nothing.
+_CURLY_QUOTES = tuple("\u2018\u2019\u201c\u201d\u201e")
 
 
 def environment(settings: Mapping[str, str]) -> dict[str, str]:
-    given = {**_DEFAULTS, **read_env_file(ENV_FILE), **os.environ}
+    given = {**os.environ, **_DEFAULTS, **read_env_file(ENV_FILE), **_shell()}
     return {name: value for name, value in given.items() if name not in _NOT_INHERITED} | dict(settings)
 
 
@@ -41,13 +41,37 @@ def read_env_file(path: Path) -> dict[str, str]:
         text = _decode(path.read_bytes())
     except OSError as error:
         raise SetupError("invalid_env_file", f"Cannot read {path}: {error.strerror}.") from error
-    for line in parse_stream(io.StringIO(text, newline=None)):
-        source = line.original.string
-        if line.error or "\0" in source or "=" in (line.key or ""):
+    values: dict[str, str] = {}
+    # Files that were joined keep their BOMs.
+    for line in parse_stream(io.StringIO(text.replace("\ufeff", ""), newline=None)):
+        if fault := _fault(line):
+            source = line.original.string
             number = line.original.line + source.removesuffix(source.lstrip()).count("\n")
-            raise SetupError("invalid_env_file", f"Line {number} of {path} is not NAME=value. Mend or remove it.")
-    values = dotenv_values(stream=io.StringIO(text, newline=None))
-    return {name: value for name, value in values.items() if value is not None}
+            raise SetupError("invalid_env_file", f"Line {number} of {path} {fault}")
+        if line.key and line.value is not None:
+            atoms, known = parse_variables(line.value), values | _shell()
+            literal = _written(line).startswith("'")  # As in a shell. python-dotenv would expand this too.
+            values[line.key] = line.value if literal else "".join(atom.resolve(known) for atom in atoms)
+    return values
+
+
+def _shell() -> dict[str, str]:
+    """An empty variable counts as unset, so it hides nothing."""
+    return {name: value for name, value in os.environ.items() if value}
+
+
+def _fault(line: Binding) -> str:
+    """python-dotenv takes nearly anything for a name, and such a line would silently set nothing that is read."""
+    name = _BARE_NAME if line.value is None else _NAME
+    if line.error or "\0" in line.original.string or (line.key and not name.fullmatch(line.key)):
+        return "is not NAME=value. Mend or remove it."
+    if line.value and _written(line).startswith(_CURLY_QUOTES):
+        return 'opens its value with a curly quote. Use straight ones, as in NAME="value".'
+    return ""
+
+
+def _written(line: Binding) -> str:
+    return line.original.string.partition("=")[2].lstrip()
 
 
 def _decode(content: bytes) -> str:
