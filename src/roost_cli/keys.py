@@ -3,14 +3,11 @@
 import json
 import sys
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from roost_cli.database import with_store
-
-if TYPE_CHECKING:
-    from roost.store.interface import Store
 
 app = typer.Typer(help="Create, list and revoke API keys at ROOST_DATABASE_URL.", no_args_is_help=True)
 
@@ -38,7 +35,7 @@ def list_keys(
 ) -> None:
     """List the keys, without their secrets."""
     from roost.kernel.chain import timestamp
-    from roost_cli.remote import terminal
+    from roost_cli import terminal
 
     listed = [
         {
@@ -65,13 +62,7 @@ def revoke(key_id: Annotated[str, typer.Argument(metavar="ID", help="As `roost k
     """Revoke a key for good."""
     from roost.errors import Refusal
 
-    async def revoke_once(store: "Store") -> bool:
-        known = any(row.id == key_id for row in await store.keys.all())
-        if known:
-            await store.keys.revoke(key_id, _now_ms())
-        return known
-
-    if not with_store(revoke_once):
+    if not with_store(lambda store: store.keys.revoke(key_id, _now_ms())):
         # The argument is not repeated, since it may be the key itself.
         raise Refusal(404, "key_not_found", "No key has that id. `roost keys list` shows the ids.")
     print(f"Revoked key {key_id}.")

@@ -59,10 +59,10 @@ def main() -> None:
     try:
         app(prog_name="roost")
     except Exception as error:
-        from roost.cluster.logs import printable
         from roost.errors import RoostError
+        from roost_cli import terminal
 
         if not isinstance(error, RoostError):
             raise
-        print(f"roost: {printable(error.message)}", file=sys.stderr)
+        terminal.note(f"roost: {error.message}", "")
         sys.exit(1)

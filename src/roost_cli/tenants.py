@@ -47,7 +47,7 @@ def list_tenants(as_json: AsJson = False) -> None:
     """List the tenants that have been given limits, and what those with a daily one have spent today."""
     from msgspec.structs import asdict
 
-    from roost_cli.remote import terminal
+    from roost_cli import terminal
 
     async def read(store: "PostgresStore") -> list[dict[str, object]]:
         spent = await store.tenants.spent_today()

@@ -37,7 +37,7 @@ class bind:
         _bound.reset(self._token)
 
 
-def printable(text: str) -> str:
+def _printable(text: str) -> str:
     """Escape whatever could break a line, steer a terminal or reorder what it shows."""
     if text.isprintable():
         return text
@@ -61,7 +61,7 @@ class TextFormatter(logging.Formatter):
         if record.exc_info:
             # Indented, so that no line of an exception's text can pass for a record.
             lines += [f"    {line}" for line in self.formatException(record.exc_info).split("\n")]
-        return "\n".join(map(printable, lines))
+        return "\n".join(map(_printable, lines))
 
 
 def _time(record: logging.LogRecord) -> str:

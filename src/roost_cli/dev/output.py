@@ -3,14 +3,14 @@
 import json
 import re
 import shlex
+import sys
 from pathlib import Path
 
-from roost.cluster.logs import printable
-from roost_cli import demo
+from roost_cli import demo, terminal
 
 
 def say(text: str) -> None:
-    print(*map(printable, text.split("\n")), sep="\n", flush=True)
+    terminal.write(sys.stdout, "\n".join(map(terminal.line, text.split("\n"))), end="\n")
 
 
 def welcome(url: str, *, app: str | None, agents: list[str], model: str | None, workers: int, data_dir: Path) -> None:

@@ -105,7 +105,7 @@ class Postgres(Server):
 def _way_into(folder: Path, account: pwd.struct_passwd | None) -> Iterator[tuple[str, int]]:
     """A path by which `account` can reach `folder`, and a descriptor that its process must inherit.
 
-    The folders above may be closed to it, as /root is. A path through an open descriptor does not cross them.
+    The folders above may be closed to it, as root's home is. A path through an open descriptor does not cross them.
     """
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:

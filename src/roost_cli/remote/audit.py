@@ -29,7 +29,8 @@ def events(
         raise typer.BadParameter("--export and --prompt each go alone, without --follow or --json.")
     if file is not None and (follow or export):
         raise typer.BadParameter("--follow and --export need a SESSION, not --file.")
-    from roost_cli.remote import record, terminal
+    from roost_cli import terminal
+    from roost_cli.remote import record
 
     if prompt is not None:
         record.with_chain(session, file, lambda chain, _: record.write_prompt(chain, prompt))
@@ -55,7 +56,8 @@ def verify(
     if head is not None and not re.fullmatch(r"\s*[0-9a-fA-F]{64}\s*", head, re.ASCII):
         raise typer.BadParameter("--head takes a whole hash: 64 hexadecimal digits.")
     from roost.audit import verdict
-    from roost_cli.remote import record, terminal
+    from roost_cli import terminal
+    from roost_cli.remote import record
 
     kept = None if head is None else bytes.fromhex(head)
     found = record.with_chain(session, file, lambda chain, expected: verdict.verify(chain, expected, kept))

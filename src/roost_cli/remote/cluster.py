@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def workers(as_json: AsJson = False) -> None:
     """List the workers, and each one's share of the ring."""
-    from roost_cli.remote import terminal
+    from roost_cli import terminal
 
     def cells(worker: "WorkerView") -> list[object]:
         return [
@@ -36,7 +36,7 @@ def workers(as_json: AsJson = False) -> None:
 
 def drain(worker: Annotated[str, typer.Argument(metavar="WORKER", help="As `roost workers` shows it.")]) -> None:
     """Take a worker off the ring. It finishes or hands over its runs, and stays up."""
-    from roost_cli.remote import terminal
+    from roost_cli import terminal
 
     cluster = with_client(lambda client: client.drain(worker))
     terminal.say(f"{worker} is draining.")

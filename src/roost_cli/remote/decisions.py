@@ -14,7 +14,7 @@ def decisions(
     """List the approvals and doubts that wait for a person."""
     from roost.client import Client
     from roost.kernel.report import DecisionView
-    from roost_cli.remote import terminal
+    from roost_cli import terminal
 
     def cells(one: DecisionView) -> list[object]:
         kind = f"{one.kind} (second person)" if one.second_person else one.kind
@@ -46,7 +46,7 @@ def decide(
     as_json: AsJson = False,
 ) -> None:
     """Answer an approval or a doubt. Its run goes on."""
-    from roost_cli.remote import terminal
+    from roost_cli import terminal
 
     if result is not None and answer != "happened":
         raise typer.BadParameter("--result goes only with the answer `happened`.")

@@ -16,7 +16,7 @@ from roost.audit.verdict import Expected
 from roost.errors import RoostError
 from roost.kernel.chain import Event, timestamp
 from roost.kernel.report import EventView
-from roost_cli.remote import terminal
+from roost_cli import terminal
 from roost_cli.remote.connection import with_client
 from roost_cli.remote.timeline import Timeline
 

@@ -11,7 +11,6 @@ from roost_cli.remote.connection import RETRY_SECONDS, run_remote
 
 _UNITS = {"s": "seconds", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _SPELLINGS = {word: unit for short, unit in _UNITS.items() for word in (short, unit, unit.removesuffix("s"))}
-_LATER_RETRY_SECONDS = 30.0
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be erased, and erase nothing.")]
 
@@ -36,7 +35,7 @@ def prune(
     dry_run: DryRun = False,
 ) -> None:
     """Erase the sessions that have been idle for a time, and skip the busy ones."""
-    from roost_cli.remote import terminal
+    from roost_cli import terminal
 
     totals = _erase({"updated_before": before.isoformat(), "user": user}, dry_run)
     what = f"{_counted(totals['sessions'], 'session', 'sessions')} idle since before {before:%Y-%m-%dT%H:%M:%SZ}"
@@ -45,7 +44,7 @@ def prune(
 
 def erase(user: Annotated[str, typer.Option(help="Whose data to erase.")], dry_run: DryRun = False) -> None:
     """Erase all that one user left. Exits 1 if a busy session had to stay."""
-    from roost_cli.remote import terminal
+    from roost_cli import terminal
 
     totals = _erase({"user": user}, dry_run)
     what = (
@@ -60,10 +59,11 @@ def erase(user: Annotated[str, typer.Option(help="Whose data to erase.")], dry_r
 
 def _erase(which: dict[str, str | None], dry_run: bool) -> Counter[str]:
     """Name each session as its batch ends, so that an interrupted command has said what it did."""
+    from roost.client.client import RETRY_SECONDS as LATER_RETRY_SECONDS
     from roost.client.failures import Patience
     from roost.client.transport import Request, Transport
     from roost.client.views import Erasure, read
-    from roost_cli.remote import terminal
+    from roost_cli import terminal
 
     async def in_batches(transport: Transport) -> Counter[str]:
         totals: Counter[str] = Counter()
@@ -76,7 +76,7 @@ def _erase(which: dict[str, str | None], dry_run: bool) -> Counter[str]:
                     terminal.say(f"{fate}  {session}")
             totals.update(sessions=len(batch.sessions), busy=len(batch.busy))
             totals.update(memories=batch.memories, results=batch.results)
-            after, more, retry_seconds = batch.next, batch.more, _LATER_RETRY_SECONDS
+            after, more, retry_seconds = batch.next, batch.more, LATER_RETRY_SECONDS
         return totals
 
     async def connected() -> Counter[str]:

@@ -34,7 +34,7 @@ def sessions(
         return
     from roost.client import Client
     from roost.client.views import SessionView
-    from roost_cli.remote import terminal
+    from roost_cli import terminal
 
     def cells(session: SessionView) -> list[object]:
         state = "in doubt" if session.in_doubt else "busy" if session.run else "idle"

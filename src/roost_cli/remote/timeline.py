@@ -7,8 +7,8 @@ from roost.kernel import events as e
 from roost.kernel.chain import root_of
 from roost.kernel.report import EventView
 from roost.kernel.values import NULL
-from roost_cli.remote import terminal
-from roost_cli.remote.terminal import brief
+from roost_cli import terminal
+from roost_cli.terminal import brief
 
 _STYLES = {
     e.MessageAccepted.kind: terminal.BOLD,

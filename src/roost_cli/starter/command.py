@@ -14,8 +14,8 @@ def init(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="It is made if it does not exist.")] = Path(),
 ) -> None:
     """Write a starter project: an app, a test, a Dockerfile and a kustomize overlay."""
-    from roost.cluster.logs import printable
     from roost.errors import SetupError
+    from roost_cli import terminal
 
     for name, content in sorted(_files()):
         path = directory.expanduser() / name
@@ -24,9 +24,10 @@ def init(
         except OSError as error:
             message = f"Cannot write {path}: {error.strerror}. Give a folder that you can write to."
             raise SetupError("cannot_write", message) from None
-        print(printable(f"wrote {path}" if written else f"kept  {path}, which was there already"))
+        terminal.say(f"wrote {path}" if written else f"kept  {path}, which was there already")
     steps = [] if directory == Path() else [f"cd {shlex.quote(str(directory))}"]
-    print("\nNext:", *map(printable, [*steps, "roost dev app.py", "pip install pytest && pytest"]), sep="\n  ")
+    for line in ("", "Next:", *(f"  {step}" for step in (*steps, "roost dev app.py", "pip install pytest && pytest"))):
+        terminal.say(line)
 
 
 def _files() -> Iterator[tuple[str, bytes]]:

@@ -13,7 +13,7 @@ from roost.client.views import Update
 from roost.kernel.chain import root_of
 from roost.kernel.lifecycle import ENDINGS, Status
 from roost.kernel.report import DecisionView, EventView, RunView
-from roost_cli.remote import terminal
+from roost_cli import terminal
 from roost_cli.remote.chat import questions
 from roost_cli.remote.chat.keyboard import Keyboard
 from roost_cli.remote.chat.screen import Screen

@@ -4,7 +4,7 @@ import io
 import sys
 from contextlib import suppress
 
-from roost_cli.remote import terminal
+from roost_cli import terminal
 
 
 class Keyboard:

@@ -3,7 +3,7 @@
 from roost.client import Client, ClientError
 from roost.kernel.events import Answer
 from roost.kernel.report import DecisionView
-from roost_cli.remote import terminal
+from roost_cli import terminal
 from roost_cli.remote.chat.keyboard import Keyboard
 
 _ANSWERS: dict[str, tuple[Answer, Answer]] = {

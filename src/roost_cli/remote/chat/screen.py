@@ -8,7 +8,7 @@ from roost.kernel import events as e
 from roost.kernel.lifecycle import ENDINGS, Status
 from roost.kernel.report import EventView, RunView
 from roost.kernel.values import NULL
-from roost_cli.remote import terminal
+from roost_cli import terminal
 from roost_cli.remote.timeline import body_of, text_of
 
 

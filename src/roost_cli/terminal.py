@@ -1,4 +1,4 @@
-"""All that these commands write. Other people's text is escaped here, a character at a time, so no split hides any."""
+"""Writes to a terminal. Other people's text is escaped here, a character at a time, so no split hides any."""
 
 import os
 import re
