@@ -1,7 +1,5 @@
-"""What the gateway needs of a tool, wherever it comes from, and the checks on settings that all tools share."""
+"""What the gateway needs of a tool, wherever it comes from."""
 
-import importlib.util
-import math
 import re
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -9,8 +7,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Raw
 
-from roost.errors import AppError, ToolError
-from roost.kernel.events import Effect
+from roost.errors import ToolError
 from roost.kernel.inputs import Asking
 from roost.kernel.specs import ToolSpec
 from roost.tools.context import Context
@@ -19,12 +16,6 @@ EffectName = Literal["read", "idempotent", "at_most_once"]
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 """The tool names that every provider accepts."""
-
-EFFECT_ADVICE = (
-    'Give effect="read" if it changes nothing, "idempotent" if a repeat with the same ctx.idempotency_key '
-    'is harmless, and "at_most_once" otherwise.'
-)
-_MAX_TIMEOUT_SECONDS = 365 * 86_400
 
 
 class NotReached(ToolError):
@@ -57,30 +48,3 @@ class Toolset(Protocol):
     """A source of tools that are known only at start-up."""
 
     def open(self) -> AbstractAsyncContextManager[Sequence[Tool]]: ...
-
-
-def checked_effect(owner: str, effect: object) -> Effect:
-    if effect is None:
-        raise AppError("invalid_tool", f"{owner} has no effect=. {EFFECT_ADVICE}")
-    if not isinstance(effect, str) or effect not in tuple(Effect):
-        raise AppError("invalid_tool", f"{owner} has effect={effect!r}. {EFFECT_ADVICE}")
-    return Effect(effect)
-
-
-def checked_timeout_ms(owner: str, seconds: float) -> int:
-    if type(seconds) not in (int, float) or not 0 < seconds <= _MAX_TIMEOUT_SECONDS:
-        raise AppError(
-            "invalid_tool", f"{owner} has timeout_seconds={seconds!r}. Give a number above 0 and within a year."
-        )
-    return math.ceil(seconds * 1000)
-
-
-def checked_retries(owner: str, retries: int) -> int:
-    if type(retries) is not int or retries < 0:
-        raise AppError("invalid_tool", f"{owner} has retries={retries!r}. Give a whole number, 0 or more.")
-    return retries
-
-
-def require_extra(owner: str, module: str, extra: str) -> None:
-    if importlib.util.find_spec(module) is None:
-        raise AppError("missing_extra", f"{owner} needs Roost's `{extra}` extra. Install `roost[{extra}]`.")

@@ -14,8 +14,9 @@ from roost.kernel.inputs import Asking
 from roost.kernel.specs import ToolKind
 from roost.kernel.values import clean, comparable, raw
 from roost.tools.approval import Approval, Ask, verdict
-from roost.tools.base import EFFECT_ADVICE, NAME, EffectName, checked_effect, checked_retries, checked_timeout_ms
+from roost.tools.base import NAME, EffectName
 from roost.tools.calling import call
+from roost.tools.checks import EFFECT_ADVICE, checked_effect, checked_retries, checked_timeout_ms
 from roost.tools.context import Context
 from roost.tools.results import to_json
 from roost.tools.schemas import fingerprint

@@ -11,7 +11,8 @@ from roost.kernel.events import Effect, Outcome, ToolCall, ToolSchema
 from roost.kernel.specs import ToolKind
 from roost.kernel.values import as_text, comparable, parse, raw
 from roost.tools.arguments import invalid
-from roost.tools.base import Tool, Toolset, checked_timeout_ms, require_extra
+from roost.tools.base import Tool, Toolset
+from roost.tools.checks import checked_timeout_ms, require_extra
 from roost.tools.parameters import Parameters
 from roost.tools.pauses import Pauses
 from roost.tools.schemas import fingerprint

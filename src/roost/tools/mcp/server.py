@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 from roost.errors import AppError, SetupError
 from roost.kernel.events import Effect
 from roost.tools.approval import Approval
-from roost.tools.base import EffectName, Tool, checked_effect, checked_retries, checked_timeout_ms, require_extra
+from roost.tools.base import EffectName, Tool
+from roost.tools.checks import checked_effect, checked_retries, checked_timeout_ms, require_extra
 from roost.tools.mcp.headers import Headers, HeaderSource
 
 if TYPE_CHECKING:
