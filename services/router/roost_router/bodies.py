@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw
 from pydantic import BaseModel, ValidationError
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive
 
 from roost.errors import Refusal
@@ -48,6 +48,10 @@ async def read_body(receive: Receive, content_length: bytes | None) -> bytes:
         if not message.get("more_body") and size <= MAX_BODY_BYTES:
             return b"".join(chunks)
     raise Refusal(413, "body_too_large", f"The body is over {MAX_BODY_BYTES // 2**20} MiB. Send less at once.")
+
+
+async def body_of(request: Request) -> bytes:
+    return await read_body(request.receive, dict(request.headers.raw).get(b"content-length"))
 
 
 def parse_body(body: bytes, shape: type[Shape], verbatim: str = "", wordy: str = "") -> tuple[Shape, Raw | None]:

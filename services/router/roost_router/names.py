@@ -16,10 +16,6 @@ _CONTROL = re.compile(f"[{CONTROLS}]")
 _IDEMPOTENCY_KEY = re.compile(rb"[ -~]{1,%d}" % MAX_IDEMPOTENCY_KEY_CHARS)
 
 
-def is_name(text: str) -> bool:
-    return 0 < len(text) <= MAX_NAME_CHARS and not _CONTROL.search(text)
-
-
 def _without_controls(text: str) -> str:
     if _CONTROL.search(text):
         raise ValueError("Input should have no control characters")

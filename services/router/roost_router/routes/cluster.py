@@ -28,7 +28,7 @@ async def get_cluster(parts: Router, caller: Operator) -> Response:
 )
 async def drain_worker(parts: Router, caller: Operator, name: str) -> Response:
     """Take a worker off the ring. It finishes or hands over its runs, and stays up."""
-    if "\0" in name or not await parts.store.workers.drain(name):
+    if not await parts.store.workers.drain(name):
         raise Refusal(404, "worker_not_found", "No worker has this name. GET /v1/cluster lists them.")
     await parts.notices.publish(MEMBERS)
     await parts.membership.refresh()

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from roost.cluster import logs
 from roost.errors import Refusal, RoostError
 from roost_router.answers import Headers, json_response
-from roost_router.bodies import parse_body, read_body
+from roost_router.bodies import body_of, parse_body
 from roost_router.completions.asking import errand_for
 from roost_router.completions.errors import openai_error_response
 from roost_router.completions.replying import Reply
@@ -70,8 +70,7 @@ async def create_chat_completion(
 ) -> Response:
     """Send the last message to the agent that `model` names, with the earlier ones as its history."""
     headers = dict(request.headers.raw)
-    body = await read_body(request.receive, headers.get(b"content-length"))
-    asked, metadata = parse_body(body, NewCompletion, "metadata", wordy="messages")
+    asked, metadata = parse_body(await body_of(request), NewCompletion, "metadata", wordy="messages")
     errand, key = await errand_for(asked, metadata, headers, caller, parts.store.sessions)
     logs.bind(tenant=caller.tenant, session=errand.key.session)
     reply = Reply(parts, errand, asked.model)

@@ -14,9 +14,9 @@ from roost.kernel.values import NULL
 from roost.store.interface import DecisionRow
 from roost_router.access import Caller
 from roost_router.answers import json_response
-from roost_router.bodies import parse_body, read_body
+from roost_router.bodies import body_of, parse_body
 from roost_router.errand import Errand
-from roost_router.names import Plain, is_name
+from roost_router.names import Plain
 from roost_router.openapi import answer, as_json, operation
 from roost_router.parts import Parts
 from roost_router.requests import NewAnswer
@@ -69,8 +69,7 @@ async def get_decision(parts: Router, caller: DecisionReader, id: str) -> Respon
 )
 async def answer_decision(request: Request, parts: Router, caller: Approver, id: str) -> Response:
     """Answer a decision, and its run goes on. Giving the same answer again changes nothing."""
-    body = await read_body(request.receive, dict(request.headers.raw).get(b"content-length"))
-    given, result = parse_body(body, NewAnswer, "result")
+    given, result = parse_body(await body_of(request), NewAnswer, "result")
     decision = await _decision(parts, caller, id)
     if decision.opened.decision == "in_doubt":
         caller.require(Role.ADMIN)
@@ -82,7 +81,7 @@ async def answer_decision(request: Request, parts: Router, caller: Approver, id:
 
 
 async def _decision(parts: Parts, caller: Caller, decision: str) -> DecisionRow:
-    if is_name(decision) and (row := await parts.store.decisions.get(caller.tenant, decision)):
+    if row := await parts.store.decisions.get(caller.tenant, decision):
         return row
     raise Refusal(404, "decision_not_found", "There is no such decision. GET /v1/decisions lists the open ones.")
 

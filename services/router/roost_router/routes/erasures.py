@@ -10,7 +10,7 @@ from roost.errors import Refusal
 from roost.store.interface import SessionRow, Sessions
 from roost.store.postgres.remains import Remains
 from roost_router.answers import json_response
-from roost_router.bodies import parse_body, read_body
+from roost_router.bodies import body_of, parse_body
 from roost_router.moments import as_ms
 from roost_router.openapi import answer, as_json, operation
 from roost_router.parts import Parts
@@ -29,8 +29,7 @@ async def erase(request: Request, parts: Router, caller: Admin) -> Response:
 
     With `user` alone, the last batches also erase that user's memories and the results of their business keys.
     """
-    body = await read_body(request.receive, dict(request.headers.raw).get(b"content-length"))
-    asked, _ = parse_body(body, NewErasure)
+    asked, _ = parse_body(await body_of(request), NewErasure)
     if asked.user is None and asked.updated_before is None:
         raise Refusal(400, "invalid_request", "Say what to erase, with `updated_before`, `user` or both.")
     batch = await _erase_sessions(parts.store.sessions, caller.tenant, asked)

@@ -11,7 +11,7 @@ from roost.cluster.keys import Role
 from roost.errors import Refusal
 from roost.store.memories import TIERS, Memory, Scope, SharedTier, Tier
 from roost_router.answers import json_response
-from roost_router.bodies import parse_body, read_body
+from roost_router.bodies import body_of, parse_body
 from roost_router.names import Name, Plain, idempotency_key
 from roost_router.openapi import answer, as_json, operation
 from roost_router.requests import NewMemory, TierName
@@ -68,8 +68,7 @@ async def list_memories(
 )
 async def add_memory(request: Request, parts: Router, caller: Chatter, key: IdempotencyKey = None) -> Response:
     """Add a memory to the tier that exactly one of `session`, `user` and `agent` names."""
-    body = await read_body(request.receive, dict(request.headers.raw).get(b"content-length"))
-    given, _ = parse_body(body, NewMemory)
+    given, _ = parse_body(await body_of(request), NewMemory)
     tier = _tier(caller.tenant, given)
     if isinstance(tier, SharedTier):
         caller.require(Role.ADMIN)

@@ -38,9 +38,7 @@ export function valueView(value, whole = false) {
 
 /** Text as it was written, for reading rather than approving. */
 export function prose(text) {
-  const build = (shown) => el("div.prose", { dir: "auto" }, shown);
-  if (text.length <= MAX_CHARS) return build(text);
-  return clipped(build(`${text.slice(0, MAX_CHARS)}…`), count(text.length, "character"), () => build(text));
+  return clippedText(text, (shown) => el("div.prose", { dir: "auto" }, shown));
 }
 
 /** The start of a value, on one line. */
@@ -62,7 +60,11 @@ function isNested(value) {
 
 function stringView(text, whole) {
   const build = (shown) => el("span.string", exact(PASSES_FOR_ANOTHER_VALUE.test(text) ? `"${shown}"` : shown));
-  if (whole || text.length <= MAX_CHARS) return build(text);
+  return whole ? build(text) : clippedText(text, build);
+}
+
+function clippedText(text, build) {
+  if (text.length <= MAX_CHARS) return build(text);
   return clipped(build(`${text.slice(0, MAX_CHARS)}…`), count(text.length, "character"), () => build(text));
 }
 
