@@ -11,8 +11,11 @@ import msgspec
 import typer
 from prometheus_client.parser import text_string_to_metric_families
 
+from roost.client import ClientError
 from roost.cluster.settings import RouterSettings, WorkerSettings
+from roost.errors import RoostError
 from roost.kernel import report
+from roost.testing import ScriptedModel
 from roost_cli.main import app
 
 REQUIRED = " is required"
@@ -44,6 +47,10 @@ def python_facts():
                 if not member.startswith("_"):
                     yield f"{subject}.{member}"
                     yield from _signature(f"{subject}.{member}", method) if callable(method) else ()
+    for error in (RoostError("code", "message"), ClientError("code", "message")):
+        yield from (f"python result {type(error).__name__}.{name}" for name in vars(error))
+    if hasattr(ScriptedModel, "requests"):
+        yield "python roost.testing.ScriptedModel.requests"
     for result in RESULTS:
         yield from (f"python result {result.__name__}.{field.name}" for field in msgspec.structs.fields(result))
 
