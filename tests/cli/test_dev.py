@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,12 @@ import pytest
 from roost_cli.demo import QUESTION
 from roost_cli.local.ports import free_port
 from tests.support.client import Client
-from tests.support.cluster import Process
-from tests.support.model_server import ModelServer
+from tests.support.cluster import ROOST, Process
+from tests.support.model_server import ModelServer, call
 from tests.support.processes import all_gone, descendants
 from tests.support.waiting import eventually
 
+README = (Path(__file__).parents[2] / "README.md").read_text()
 APP = """
 import os
 from roost import Agent, App
@@ -42,10 +44,10 @@ def dev(tmp_path):
         print(process.log)
 
 
-async def says(process, text):
+async def says(process, text, times=1):
     def it_was_said():
         assert process.running, process.log
-        return text in process.log
+        return process.log.count(text) >= times
 
     await eventually(it_was_said, seconds=150, every=0.1)
 
@@ -55,8 +57,7 @@ async def test_the_demo_answers_outlives_a_kill_and_stops_cleanly(dev):
     await says(first, "curl ")
     assert "scripted" in first.log
     assert f"Console  {first.url}" in first.log
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    assert re.search(r"-d '.*'", readme)[0] in first.log
+    assert re.search(r"-d '.*'", README)[0] in first.log
     async with Client(first.url) as client:
         answer = (await client.send("demo", QUESTION, user="alice")).ok()["output"]
         assert "sanctions list" in answer
@@ -112,6 +113,42 @@ async def test_a_save_deploys_a_broken_one_does_not_and_a_dead_worker_is_replace
         assert await answer() == "Howdy, world"
         assert len(await client.messages("s")) == 8
     assert await process.stop() == 0
+
+
+async def test_the_starter_goes_from_its_script_to_a_model_and_an_approval_outlives_an_edit(dev, tmp_path):
+    def script(request):
+        last = request["messages"][-1]
+        return last["content"] if last["role"] == "tool" else call(last["content"], order_id="A-1")
+
+    subprocess.run([*ROOST, "init"], cwd=tmp_path, check=True, capture_output=True)
+    app, env_file = tmp_path / "app.py", tmp_path / ".env"
+    process = dev("app.py", "--workers", "1")
+    await says(process, "curl ")
+    async with ModelServer(script) as model, Client(process.url) as client:
+        assert "<title>Roost</title>" in (await client.get("/")).text
+        assert await process.answers("/console/main.js")
+        assert "This answer is scripted" in (await client.send("s", "Hello")).ok()["output"]
+
+        env_file.write_text("".join(f'export {name}="{value}"\r\n' for name, value in model.env.items()), "utf-16")
+        await says(process, "Deployed.")
+        [decision] = (await client.send("s", "refund_order")).ok()["decisions"]
+
+        app.write_text(app.read_text().replace("is refunded", "is paid back").replace("ORDERS[order_id]", "1 / 0"))
+        await says(process, "Deployed.", times=2)
+        (await client.post(f"/v1/decisions/{decision['id']}", {"answer": "approve"})).ok()
+        run = (await client.get(f"/v1/sessions/s/runs/{decision['run']}", wait="true")).ok()
+        assert run["output"] == "Order A-1 is paid back."
+        (await client.send("s", "get_order")).ok()
+        await says(process, "ZeroDivisionError: division by zero")
+
+        app.write_text(re.search(r"```python\n(.*?)```", README, re.DOTALL)[1])
+        await says(process, "Deployed.", times=3)
+        env_file.write_text("sk-pasted-alone\n")
+        await says(process, "Line 1 of .env is not NAME=value. Mend or remove it. The old workers go on")
+        model.script = lambda request: "It is held."
+        run = (await client.send("readme", QUESTION, agent="payments")).ok()
+    assert (run["output"], model.requests[-1]["model"]) == ("It is held.", "gpt-5-mini")
+    assert "sk-pasted" not in process.log
 
 
 async def test_the_model_flag_replaces_the_script(dev):

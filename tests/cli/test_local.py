@@ -4,8 +4,10 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import asyncpg
+import psutil
 import pytest
 from redis import AuthenticationError
 from redis import Redis as RedisClient
@@ -94,6 +96,18 @@ async def test_no_server_outlives_a_parent_that_is_killed(tmp_path):
     assert any("postgres" in command for command in started.values())
     assert any("redis-server" in command for command in started.values())
     await eventually(lambda: all_gone(started), every=0.2)
+
+
+@pytest.mark.timeout(900)  # The first run downloads them.
+async def test_servers_that_are_not_installed_are_fetched_and_answer(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(postgres_programs, "_PLACES", ())
+    with Postgres(tmp_path / "pg", settings=QUICK) as postgres, Redis(tmp_path / "redis") as redis:
+        assert await query(postgres.url, "SELECT 1") == 1
+        with RedisClient.from_url(redis.url) as client:
+            assert client.ping()
+        for server in (postgres, redis):
+            assert Path(psutil.Process(server.pid).exe()).is_relative_to(conda.cache_folder().resolve())
 
 
 def test_data_of_another_major_version_asks_for_that_version(tmp_path, monkeypatch):

@@ -123,6 +123,15 @@ async def test_a_sub_agents_failure_is_its_calls_result(desk, make):
     assert "The sub-agent ended failed" in d.told
 
 
+async def test_sub_agents_that_are_asked_together_run_one_at_a_time(desk, make):
+    d = await desk(more=[make("clerk")])
+    d.send()
+    d.reply(call("clerk", task="First."), call("clerk", task="Second."))
+    assert [body.task for body in d.bodies(e.SubRunStarted)] == ["First."]
+    d.reply("Done.")
+    assert [body.task for body in d.bodies(e.SubRunStarted)] == ["First.", "Second."]
+
+
 async def test_a_sub_agent_draws_on_its_parents_budget(desk, make):
     d = await desk(more=[make("clerk")], budget=Budget(steps=2))
     d.send()
