@@ -17,7 +17,6 @@ from loadtests.bench import work
 PIECES = 20
 """In a streamed answer."""
 
-_FLOORS_RESULT = b"x" * 300
 _WHOLE = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 _STREAM = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 _numbers = itertools.count()
@@ -30,7 +29,7 @@ def reply_to(body: bytes) -> dict[str, Any]:
     role = body.rfind(b'"role"')
     last = body[body.rfind(b"{", 0, role) :]
     if b'"tool"' in body[role : role + 16]:
-        found = work.FOUND.encode() in last or _FLOORS_RESULT in last
+        found = work.FOUND.encode() in last
         return {"role": "assistant", "content": work.text(400, work.verdict(body.count(b"tool_call_id"), found=found))}
     query = work.BREAK if work.BREAK.encode() in last else "payments"
     function = {"name": "lookup", "arguments": f'{{"query":"{query}"}}'}
