@@ -12,7 +12,7 @@ T = TypeVar("T")
 def with_store(act: "Callable[[PostgresStore], Awaitable[T]]") -> T:
     import asyncio
 
-    from roost.cluster.serving import connected_store
+    from roost.cluster.database import connected_store
     from roost.cluster.settings import Settings
 
     async def connected() -> T:

@@ -16,7 +16,7 @@ def migrate() -> None:
     import asyncio
 
     from roost.cluster import logs
-    from roost.cluster.serving import wait_for_database
+    from roost.cluster.database import wait_for_database
     from roost.cluster.settings import Settings
     from roost.store import postgres
 

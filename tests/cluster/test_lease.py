@@ -8,9 +8,9 @@ from contextlib import nullcontext
 
 import pytest
 
+from roost.cluster.database import connected_store, connected_workers
 from roost.cluster.lease import Lease
 from roost.cluster.notices import MEMBERS, Notices
-from roost.cluster.serving import connected_store, connected_workers
 from roost.cluster.settings import Settings
 from roost.errors import StoreUnavailable
 from tests.support.waiting import eventually
@@ -144,16 +144,16 @@ async def test_the_thread_keeps_trying_to_connect(workers, background):
 
 BLOCKED_WORKER = """
 import asyncio, sys, time
-from roost.cluster import lease, notices, serving, settings
+from roost.cluster import database, lease, notices, process, settings
 
 async def main(given):
-    async with serving.connected_store(given) as store:
+    async with database.connected_store(given) as store:
         mine = lease.Lease(store.workers, notices.Notices(None), "w2", "http://w2", ["pay"], 1, id="blocked")
-        task = asyncio.create_task(mine.run_in_thread(lambda: serving.connected_workers(given)))
+        task = asyncio.create_task(mine.run_in_thread(lambda: database.connected_workers(given)))
         await asyncio.sleep(0)
         time.sleep(600)
 
-serving.run(main(settings.Settings(database_url=sys.argv[1])))
+process.run(main(settings.Settings(database_url=sys.argv[1])))
 """
 
 

@@ -1,16 +1,10 @@
 import asyncio
-import signal
 import socket
-import subprocess
-import sys
-import textwrap
-from contextlib import contextmanager
 
 import pytest
 
-from roost.cluster.serving import connected_store, listen, serve, wait_for_database
-from roost.cluster.settings import Settings
-from roost.errors import SetupError, StoreUnavailable
+from roost.cluster.serving import listen, serve
+from roost.errors import SetupError
 from tests.support.waiting import eventually
 
 
@@ -55,24 +49,6 @@ async def get(server):
     yield get
     for writer in writers:
         writer.close()
-
-
-@contextmanager
-def process(body):
-    """A real process that runs `body` as its main coroutine, from the moment that it prints a line."""
-    program = (
-        "import asyncio, resource, threading, time\n"
-        "from roost.cluster import serving\n"
-        "resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))\n"
-        f"async def main():\n    stop = serving.stop_signal()\n{textwrap.indent(textwrap.dedent(body), '    ')}\n"
-        "serving.run(main())"
-    )
-    with subprocess.Popen([sys.executable, "-uc", program], stdout=subprocess.PIPE, text=True) as child:
-        try:
-            assert child.stdout.readline() == "ready\n"
-            yield child
-        finally:
-            child.kill()
 
 
 def test_a_busy_port_is_refused_with_the_flag_to_change():
@@ -127,62 +103,3 @@ async def test_a_port_can_be_used_again_at_once(server, get):
     await server.stop(5)
     with listen("127.0.0.1", server.port) as again:
         assert again.getsockname()[1] == server.port
-
-
-def test_sigterm_only_sets_the_event_and_no_thread_or_task_delays_the_exit():
-    body = """
-        async def stubborn():
-            while True:
-                try:
-                    await asyncio.sleep(600)
-                except asyncio.CancelledError:
-                    pass
-        task = asyncio.create_task(stubborn())
-        threading.Thread(target=time.sleep, args=[600]).start()
-        asyncio.get_running_loop().run_in_executor(None, time.sleep, 600)
-        print("ready")
-        await stop.wait()
-        print(type(asyncio.get_running_loop()).__module__, resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 256)
-    """
-    with process(body) as child:
-        child.send_signal(signal.SIGTERM)
-        assert (child.wait(30), child.stdout.read()) == (0, "uvloop True\n")
-
-
-def test_a_second_sigint_exits_even_with_the_loop_blocked():
-    with process("print('ready'); await stop.wait(); print('draining'); time.sleep(600)") as child:
-        child.send_signal(signal.SIGINT)
-        assert child.stdout.readline() == "draining\n"
-        child.send_signal(signal.SIGINT)
-        assert child.wait(30) == 130
-
-
-def test_sigterm_ends_the_wait_for_a_database():
-    body = """
-        async def attempt():
-            raise serving.StoreUnavailable("The database is down.")
-        print("ready")
-        await serving.wait_for_database(attempt, 600)
-    """
-    with process(body) as child:
-        child.send_signal(signal.SIGTERM)
-        assert child.wait(30) == 0
-
-
-async def test_a_database_that_is_starting_is_waited_for_with_one_line(caplog):
-    failures = [StoreUnavailable("The database is starting.")] * 2
-
-    async def attempt():
-        if failures:
-            raise failures.pop()
-        return "connected"
-
-    assert await wait_for_database(attempt, 30) == "connected"
-    assert caplog.messages == ["Waiting up to 30 s for the database: The database is starting."]
-
-
-async def test_an_outage_inside_the_block_is_the_callers(database_url):
-    with pytest.raises(StoreUnavailable):
-        async with connected_store(Settings(database_url=database_url)) as store:
-            assert await store.workers.members() == []
-            raise StoreUnavailable("Later.")

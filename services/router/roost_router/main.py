@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, aclosing
 
 from prometheus_client import REGISTRY
 
-from roost.cluster import serving
+from roost.cluster import database, process, serving
 from roost.cluster.addresses import http_url
 from roost.cluster.membership import Membership
 from roost.cluster.notices import Notices
@@ -36,11 +36,11 @@ log = logging.getLogger(__name__)
 
 
 def main(settings: RouterSettings) -> None:
-    serving.run(_serve(settings))
+    process.run(_serve(settings))
 
 
 async def _serve(settings: RouterSettings) -> None:
-    draining, host = serving.stop_signal(), settings.listen_host
+    draining, host = process.stop_signal(), settings.listen_host
     async with AsyncExitStack() as stack:
         tracer = stack.enter_context(open_tracer("roost-router"))
         public = stack.enter_context(serving.listen(host, settings.listen_port))
@@ -49,7 +49,7 @@ async def _serve(settings: RouterSettings) -> None:
             await stack.enter_async_context(serving.serve(build_metrics(), private))
         parts = await _assemble(settings, draining, stack)
         api = Measured(build_api(parts, with_metrics=settings.metrics_port is None), REGISTRY)
-        serving.settle_in()
+        process.settle_in()
         server = await stack.enter_async_context(serving.serve(Traced(api, tracer) if tracer else api, public))
         log.info("The router is listening at %s", http_url(host, server.port))
         await draining.wait()
@@ -57,8 +57,8 @@ async def _serve(settings: RouterSettings) -> None:
 
 
 async def _assemble(settings: RouterSettings, draining: asyncio.Event, stack: AsyncExitStack) -> Parts:
-    store = await stack.enter_async_context(serving.connected_store(settings))
-    secret = await serving.wait_for_database(store.workers.secret, settings.database_wait_seconds)
+    store = await stack.enter_async_context(database.connected_store(settings))
+    secret = await database.wait_for_database(store.workers.secret, settings.database_wait_seconds)
     notices = await stack.enter_async_context(Notices(settings.redis_url))
     membership = Membership(store.workers, notices)
     await membership.refresh()
@@ -68,7 +68,7 @@ async def _assemble(settings: RouterSettings, draining: asyncio.Event, stack: As
     stopping = asyncio.Event()
     dispatcher = Dispatcher(link, membership, store.sessions, settings.hold_seconds, stopping)
     policies = Policies(store.tenants, router=secrets.token_hex(6))
-    await serving.wait_for_database(policies.refresh, settings.database_wait_seconds)
+    await database.wait_for_database(policies.refresh, settings.database_wait_seconds)
     stack.callback(asyncio.create_task(policies.run()).cancel)
     counters = await stack.enter_async_context(aclosing(Counters(settings.redis_url, secret)))
     access = Access(store.keys, membership, Rates(policies, counters), no_auth=settings.no_auth)

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, aclosing
 from roost.app.agent import App
 from roost.app.loading import load_app, own_traceback
 from roost.app.opening import open_app
-from roost.cluster import serving
+from roost.cluster import database, process, serving
 from roost.cluster.lease import Lease
 from roost.cluster.membership import Membership
 from roost.cluster.notices import Notices
@@ -40,17 +40,17 @@ def main(app: str, settings: WorkerSettings) -> None:
     except Exception as error:
         traceback.print_exception(type(error), error, own_traceback(error))
         sys.exit(1)
-    serving.run(_serve(*loaded, settings))
+    process.run(_serve(*loaded, settings))
 
 
 async def _serve(app: App, source: str, settings: WorkerSettings) -> None:
-    stop = serving.stop_signal()
+    stop = process.stop_signal()
     async with AsyncExitStack() as stack:
-        store = await stack.enter_async_context(serving.connected_store(settings))
+        store = await stack.enter_async_context(database.connected_store(settings))
         opened = await stack.enter_async_context(open_app(app, settings.model, source, store))
         notices = await stack.enter_async_context(Notices(settings.redis_url))
         http = await stack.enter_async_context(open_http())
-        secret = await serving.wait_for_database(store.workers.secret, settings.database_wait_seconds)
+        secret = await database.wait_for_database(store.workers.secret, settings.database_wait_seconds)
 
         sock = stack.enter_context(serving.listen(settings.listen_host, settings.listen_port))
         port = sock.getsockname()[1]
@@ -67,19 +67,19 @@ async def _serve(app: App, source: str, settings: WorkerSettings) -> None:
 
         membership = Membership(store.workers, notices)
         policies = Policies(store.tenants)
-        await serving.wait_for_database(policies.refresh, settings.database_wait_seconds)
+        await database.wait_for_database(policies.refresh, settings.database_wait_seconds)
         counters = await stack.enter_async_context(aclosing(Counters(settings.redis_url, secret)))
         slots = Slots(policies, counters, lambda: len(membership.members))
         host.limited = LimitedCalls(policies, slots, store.tenants)
 
-        serving.settle_in()
+        process.settle_in()
         # Registered before it answers a probe, so that a deploy never counts on a worker that is not in the ring.
-        await serving.wait_for_database(lease.start, settings.database_wait_seconds)
+        await database.wait_for_database(lease.start, settings.database_wait_seconds)
         api = Api(worker, secret, metrics=settings.metrics_port is None)
         server = await stack.enter_async_context(serving.serve(api, sock))
         membership.on_change(lambda: _drain_if_told(worker, membership, settings))
         sweeper = Sweeper(worker, lambda agent, key: membership.ring(agent).pick(key) == name)
-        renewing = lease.run_in_thread(lambda: serving.connected_workers(settings))
+        renewing = lease.run_in_thread(lambda: database.connected_workers(settings))
         voiding = Voiding(worker, membership)
         for duty in (renewing, membership.run(), sweeper.run(), voiding.run(), policies.run(), slots.run()):
             stack.callback(asyncio.create_task(duty).cancel)
