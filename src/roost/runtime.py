@@ -9,15 +9,16 @@ import msgspec
 
 from roost.app.agent import App, GivenModel
 from roost.app.opening import OpenAgent, open_app
+from roost.environment import wall_clock_ms
 from roost.errors import AppError, Refusal
 from roost.kernel import inputs as i
 from roost.kernel.budget import Budget, Limits
-from roost.kernel.chain import root_of, timestamp
+from roost.kernel.chain import root_of
 from roost.kernel.events import Answer, IfBusy, Scope
-from roost.kernel.report import DecisionView, EventView, RunView
+from roost.kernel.report import DecisionView, EventView, RunView, view_event
 from roost.kernel.values import NULL, clean, encode
 from roost.models.http import open_http
-from roost.runner.host import Host, wall_clock_ms
+from roost.runner.host import Host
 from roost.runner.runner import Runner
 from roost.store.interface import SessionKey
 from roost.store.reading import pages
@@ -121,14 +122,7 @@ class Runtime:
         sessions, key = self._host.store.sessions, SessionKey(TENANT, session)
         row = await sessions.row(key)
         return [
-            EventView(
-                event.seq,
-                event.kind,
-                event.run or None,
-                timestamp(event.at_ms),
-                msgspec.json.decode(event.data),
-                event.hash.hex(),
-            )
+            view_event(event, msgspec.json.decode(event.data))
             async for page in pages(sessions, key, 0, row.version if row else 0)
             for event in page
         ]

@@ -2,11 +2,11 @@
 
 import json
 import sys
-import time
 from typing import Annotated
 
 import typer
 
+from roost.environment import wall_clock_ms
 from roost_cli.database import with_store
 
 app = typer.Typer(help="Create, list and revoke API keys at ROOST_DATABASE_URL.", no_args_is_help=True)
@@ -22,7 +22,7 @@ def create(
     from roost.cluster.keys import mint
 
     roles = [part.strip() for given in role for part in given.split(",")]
-    secret, row, digest = mint(tenant, roles, name, _now_ms())
+    secret, row, digest = mint(tenant, roles, name, wall_clock_ms())
     with_store(lambda store: store.keys.create(row, digest))
     print(f"Created key {row.id}. Keep it now: it cannot be shown again.", file=sys.stderr)
     print(secret)
@@ -62,11 +62,7 @@ def revoke(key_id: Annotated[str, typer.Argument(metavar="ID", help="As `roost k
     """Revoke a key for good."""
     from roost.errors import Refusal
 
-    if not with_store(lambda store: store.keys.revoke(key_id, _now_ms())):
+    if not with_store(lambda store: store.keys.revoke(key_id, wall_clock_ms())):
         # The argument is not repeated, since it may be the key itself.
         raise Refusal(404, "key_not_found", "No key has that id. `roost keys list` shows the ids.")
     print(f"Revoked key {key_id}.")
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

@@ -17,6 +17,7 @@ from roost.cluster import messages
 from roost.cluster.membership import Membership
 from roost.cluster.messages import Elsewhere, Follow
 from roost.cluster.stream import Cursor, frame
+from roost.environment import wall_clock_ms
 from roost.errors import Refusal, StoreUnavailable
 from roost.kernel.inputs import Send
 from roost.kernel.report import Report
@@ -275,7 +276,7 @@ class Dispatcher:
 
 
 def _parked(row: SessionRow) -> bool:
-    return row.owner is None and (row.due_ms is None or row.due_ms > time.time() * 1000)
+    return row.owner is None and (row.due_ms is None or row.due_ms > wall_clock_ms())
 
 
 def _unreachable() -> Refusal:

@@ -1,6 +1,7 @@
 """The names that callers choose: session ids, users, agents and idempotency keys."""
 
 import re
+import secrets
 from typing import Annotated
 from urllib.parse import unquote_to_bytes
 
@@ -56,7 +57,10 @@ def bad_session_id(fault: str) -> Refusal:
     return Refusal(400, "invalid_session_id", f"The session id {fault}. {advice}")
 
 
-def idempotency_key(header: bytes) -> str:
+def idempotency_key(header: bytes | None) -> str:
+    """The caller's key, or else a new one, so that the router's own retries run once too."""
+    if header is None:
+        return secrets.token_hex(16)
     if not _IDEMPOTENCY_KEY.fullmatch(header):
         advice = f"Idempotency-Key must be 1 to {MAX_IDEMPOTENCY_KEY_CHARS} printable ASCII characters, such as a UUID."
         raise Refusal(400, "invalid_idempotency_key", advice)

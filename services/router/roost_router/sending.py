@@ -1,7 +1,6 @@
 """Sending a message. Every turn takes this path, so it is plain ASGI and never parses the worker's answer."""
 
 import re
-import secrets
 from collections.abc import Mapping
 from contextlib import aclosing
 from string import punctuation
@@ -35,7 +34,7 @@ async def send_message(
     caller.require(Role.CHAT)
     logs.bind(tenant=caller.tenant, session=session)
     given = headers.get(b"idempotency-key")
-    key = secrets.token_hex(16) if given is None else idempotency_key(given)
+    key = idempotency_key(given)
     message, metadata = parse_body(await read_body(receive, headers.get(b"content-length")), NewMessage, "metadata")
     order = _order(message, metadata or EMPTY, key, caller.key_id, trace_of(headers))
     errand = Errand(SessionKey(caller.tenant, session), order, "settled" if message.wait else "now")

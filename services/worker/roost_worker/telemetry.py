@@ -60,7 +60,7 @@ class Telemetry(Observer):
         except Exception:
             _report(key)
 
-    def first_text(self, key: SessionKey, request: int) -> None:
+    def first_text(self, key: SessionKey) -> None:
         self._metrics.first_text(key)
         if self._traces:
             self._traces.first_text(key)

@@ -1,7 +1,6 @@
 """Requests to one router: its address, the key, and sending again what is safe to send again."""
 
 import json
-import os
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlencode
@@ -11,6 +10,7 @@ import msgspec
 from yarl import URL
 
 from roost.client.failures import NO_ANSWER, UNREACHABLE, ClientError, Patience, refusal, retry_after_seconds
+from roost.environment import variable
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 CONNECT_SECONDS = 10.0
@@ -29,8 +29,8 @@ class Request:
 
 class Transport:
     def __init__(self, url: str | None, api_key: str | None) -> None:
-        self.url = _address(url or _variable("ROOST_URL") or DEFAULT_URL)
-        key = _variable("ROOST_API_KEY") if api_key is None else api_key.strip()
+        self.url = _address(url or variable("ROOST_URL") or DEFAULT_URL)
+        key = variable("ROOST_API_KEY") if api_key is None else api_key.strip()
         if not (key.isascii() and key.isprintable()):
             raise ClientError("invalid_key", "The API key has characters that no key has. Check ROOST_API_KEY.")
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
@@ -117,10 +117,6 @@ def _json(value: object) -> msgspec.Raw:
     except (TypeError, ValueError) as error:
         raise ClientError("invalid_request", f"The request has no JSON form: {error}.") from None
     return msgspec.Raw(text.encode(errors="backslashreplace"))
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip().strip("'\"")
 
 
 def _address(given: str) -> str:

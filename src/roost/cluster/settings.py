@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from redis.asyncio import ConnectionPool
 
 from roost.cluster.addresses import advertised_url, http_url, is_loopback, reachable_host
+from roost.environment import unquoted
 from roost.errors import SetupError
 
 _FLAGS = {
@@ -60,7 +61,7 @@ class Settings(BaseSettings):
     @model_validator(mode="before")
     @classmethod
     def _tidy(cls, given: dict[str, Any]) -> dict[str, Any]:
-        values = {name: _unwrap(value) if isinstance(value, str) else value for name, value in given.items()}
+        values = {name: unquoted(value) if isinstance(value, str) else value for name, value in given.items()}
         # Kubernetes sets ROOST_METRICS_PORT=tcp://... in every pod beside a Service named roost-metrics.
         injected = {name for name, value in values.items() if name.endswith("_port") and "tcp://" in str(value)}
         return {name: value for name, value in values.items() if value != "" and name not in injected}
@@ -156,12 +157,6 @@ class WorkerSettings(ServerSettings):
         if advertise is not None:
             advertised_url(advertise, 1)
         return advertise
-
-
-def _unwrap(value: str) -> str:
-    """Drop the newline that a secret's file ends in, and the quotes that an env file leaves on."""
-    value = value.strip()
-    return value[1:-1].strip() if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" else value
 
 
 def _label(field: str) -> str:

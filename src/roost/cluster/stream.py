@@ -6,8 +6,8 @@ import msgspec
 
 from roost.errors import Refusal
 from roost.kernel import events as e
-from roost.kernel.chain import Event, root_of, timestamp
-from roost.kernel.report import RunView
+from roost.kernel.chain import Event, root_of
+from roost.kernel.report import RunView, view_event
 from roost.kernel.values import encode
 
 HEARTBEAT = b": heartbeat\n\n"
@@ -53,8 +53,7 @@ def event_json(event: Event, *, audit: bool = True) -> bytes:
         if event.run != root_of(event.run):
             hidden = (*hidden, "text")
         data = encode({name: value for name, value in _FIELDS.decode(data).items() if name not in hidden})
-    envelope = {"seq": event.seq, "kind": event.kind, "run": event.run or None, "at": timestamp(event.at_ms)}
-    return encode(envelope | {"data": msgspec.Raw(data), "hash": event.hash.hex()})
+    return encode(view_event(event, msgspec.Raw(data)))
 
 
 class Narrator:

@@ -73,6 +73,11 @@ class EventView(Struct, frozen=True):
     hash: str
 
 
+def view_event(event: Event, data: object) -> EventView:
+    """`data` is the event's data as its reader should get it: decoded, raw, or with fields left out."""
+    return EventView(event.seq, event.kind, event.run or None, timestamp(event.at_ms), data, event.hash.hex())
+
+
 def view_decision(
     session: str, opened: e.DecisionOpened, closed: e.DecisionClosed | None = None, closed_ms: int | None = None
 ) -> DecisionView:

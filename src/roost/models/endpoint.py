@@ -2,13 +2,13 @@
 
 import base64
 import ipaddress
-import os
 import re
 import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
+from roost.environment import unquoted, variable
 from roost.errors import AppError
 from roost.kernel.values import clean
 from roost.models.wire import Format
@@ -39,10 +39,10 @@ class Endpoint:
 def locate(format: Format, base_url: str | None, api_key: str | None, own_headers: Mapping[str, str]) -> Endpoint:
     url_variable, key_variable = variables(format)
     if base_url is None:
-        url = split_url(_unquoted(os.environ.get(url_variable, "")) or format.base_url, url_variable)
+        url = split_url(variable(url_variable) or format.base_url, url_variable)
     else:
         url = split_url(base_url, "base_url=")
-    key = _unquoted(os.environ.get(key_variable, "") if api_key is None else api_key)
+    key = variable(key_variable) if api_key is None else unquoted(api_key)
     check_header("authorization", key, key_variable if api_key is None else "api_key=")
 
     headers = {"content-type": "application/json", "user-agent": "roost"} | format.headers(key)
@@ -74,7 +74,7 @@ def variables(format: Format) -> tuple[str, str]:
 
 def split_url(text: str, source: str) -> SplitResult:
     try:
-        url = urlsplit(_unquoted(text))
+        url = urlsplit(unquoted(text))
         if url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in url.netloc:
             return url
     except ValueError:
@@ -90,11 +90,6 @@ def check_header(name: object, value: object, source: str) -> None:
         raise AppError("invalid_model", f"{source} has a name that no HTTP header can have. Use letters, digits and -.")
     if not (isinstance(value, str) and _HEADER_VALUE.fullmatch(value.strip())):
         raise AppError("invalid_model", f"{source} cannot be sent in an HTTP header. Give one line of ASCII text.")
-
-
-def _unquoted(text: str) -> str:
-    """Env files and secret stores leave quotes and line ends around values."""
-    return text.strip().strip("\"'")
 
 
 def _proxy(url: SplitResult) -> str | None:

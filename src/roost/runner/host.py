@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from roost.app.opening import OpenApp
+from roost.environment import wall_clock_ms
 from roost.kernel.specs import Failure, ModelSpec, Reply
 from roost.runner.observer import Observer
 from roost.store.interface import SessionKey, Store
@@ -16,10 +16,6 @@ if TYPE_CHECKING:
     import aiohttp
 
 Limited = Callable[[str, ModelSpec, float, Callable[[], Awaitable[Reply | Failure]]], Awaitable[Reply | Failure]]
-
-
-def wall_clock_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 @dataclass(slots=True)

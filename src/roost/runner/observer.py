@@ -26,5 +26,5 @@ class Observer:
         """Entered around a command, in the task that carries it out."""
         return _NOTHING
 
-    def first_text(self, key: SessionKey, request: int) -> None:
+    def first_text(self, key: SessionKey) -> None:
         """A streamed model call has given its first text."""

@@ -123,7 +123,7 @@ class Work:
         def on_text(text: str) -> None:
             if command.stream and self.speech[0] == command.request:
                 if not self.speech[1]:
-                    self._host.observer.first_text(self._key, command.request)
+                    self._host.observer.first_text(self._key)
                 self.speech = (command.request, self.speech[1] + text)
                 self._spoke()
 

@@ -3,13 +3,13 @@
 No method suspends, so each is atomic, and given the same clock and calls it gives the same answers.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec.structs import replace
 
+from roost.environment import wall_clock_ms
 from roost.kernel.chain import FORMAT, Event
 from roost.kernel.events import DecisionOpened, DecisionStatus
 from roost.kernel.inputs import Claim, Returned
@@ -31,10 +31,6 @@ from roost.store.interface import (
 from roost.store.leases import PRUNE_AFTER_LEASES, REFUSED_AFTER_RENEWALS, RENEWALS_PER_LEASE, Term
 from roost.store.memories import SessionTier
 from roost.store.twin_memories import TwinMemories
-
-
-def _wall_clock_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class TwinWorkers:
@@ -335,7 +331,7 @@ class TwinKeys:
 class TwinStore:
     """A `Store` that lives and dies with the process. `now_ms` is the clock that times its leases."""
 
-    def __init__(self, now_ms: Callable[[], int] = _wall_clock_ms) -> None:
+    def __init__(self, now_ms: Callable[[], int] = wall_clock_ms) -> None:
         self.workers = TwinWorkers(now_ms)
         self.decisions = TwinDecisions()
         self.memories = TwinMemories(now_ms, lambda tenant, session: SessionKey(tenant, session) in self.sessions)

@@ -14,8 +14,8 @@ from roost.audit.lines import as_utf8, split_lines
 from roost.audit.prompt import rebuild
 from roost.audit.verdict import Expected
 from roost.errors import RoostError
-from roost.kernel.chain import Event, timestamp
-from roost.kernel.report import EventView
+from roost.kernel.chain import Event
+from roost.kernel.report import EventView, view_event
 from roost_cli import terminal
 from roost_cli.remote.connection import with_client
 from roost_cli.remote.timeline import Timeline
@@ -47,9 +47,7 @@ def with_chain(
 
 async def viewed(chain: AsyncIterable[Event]) -> AsyncIterator[EventView]:
     async for event in chain:
-        yield EventView(
-            event.seq, event.kind, event.run or None, timestamp(event.at_ms), Raw(event.data), event.hash.hex()
-        )
+        yield view_event(event, Raw(event.data))
 
 
 async def write_events(events: AsyncIterable[EventView], as_json: bool) -> None:

@@ -1,7 +1,6 @@
 """Turns a completion request into a message for a session."""
 
 import re
-import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import blake2b
@@ -34,7 +33,7 @@ async def errand_for(
     named, task = _setting(headers, "Roost-Session"), _setting(headers, "Roost-Task")[:MAX_NAME_CHARS]
     session = session_id(named.encode()) if named else ""
     given = headers.get(b"idempotency-key")
-    key = secrets.token_hex(16) if given is None else idempotency_key(given)
+    key = idempotency_key(given)
     history, content = _conversation(asked.messages)
     system = "\n\n".join(message.text for message in asked.messages if message.role in _INSTRUCTING).strip()
     user = asked.user or None

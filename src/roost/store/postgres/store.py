@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 
-from roost.errors import SetupError
 from roost.store.postgres.connection import TIMEOUT_SECONDS, connect, is_pooled, single_use
 from roost.store.postgres.decisions import PostgresDecisions
 from roost.store.postgres.keys import PostgresKeys
@@ -35,8 +34,6 @@ async def open_store(url: str, pool_size: int = 8, pooler: bool | None = None) -
 
     `pooler` says whether a pooler such as PgBouncer is in between. None finds that out.
     """
-    if pool_size < 1:
-        raise SetupError("invalid_pool_size", f"The database pool's size must be at least 1, not {pool_size}.")
     address = parse_url(url)
     async with single_use(address, TIMEOUT_SECONDS) as connection:
         await check_schema(connection, address)

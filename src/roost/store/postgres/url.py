@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlencode
 
+from roost.environment import unquoted
 from roost.errors import SetupError
 
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
@@ -27,7 +28,7 @@ class DatabaseUrl:
 
 
 def parse_url(text: str) -> DatabaseUrl:
-    url = _URL.fullmatch(_unquoted(text))
+    url = _URL.fullmatch(unquoted(text))
     if url is None:
         raise _invalid("must look like postgresql://USER:PASSWORD@HOST:5432/DATABASE")
     parts = _PARTS.fullmatch(url["rest"])
@@ -39,11 +40,6 @@ def parse_url(text: str) -> DatabaseUrl:
     place = parts["hosts"] + (parts["path"] or "")
     query = urlencode(_options(parts["query"] or ""))
     return DatabaseUrl(f"postgresql://{parts['login'] or ''}{place}?{query}".removesuffix("?"), unquote(place))
-
-
-def _unquoted(text: str) -> str:
-    text = text.strip()
-    return text[1:-1].strip() if text[:1] in ("'", '"') and text.endswith(text[0]) else text
 
 
 def _options(query: str) -> dict[str, str]:

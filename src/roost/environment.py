@@ -1,0 +1,18 @@
+"""What a process reads from its surroundings: settings as people really write them, and the time."""
+
+import os
+import time
+
+
+def unquoted(value: str) -> str:
+    """Drop the line end that a secret's file ends in, and the quotes that an env file leaves on."""
+    value = value.strip()
+    return value[1:-1].strip() if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"" else value
+
+
+def variable(name: str) -> str:
+    return unquoted(os.environ.get(name, ""))
+
+
+def wall_clock_ms() -> int:
+    return time.time_ns() // 1_000_000
