@@ -1,4 +1,5 @@
 import asyncio
+import logging
 import os
 import signal
 import sys
@@ -7,6 +8,8 @@ from contextlib import asynccontextmanager
 import pytest
 from mcp import MCPError
 
+from roost.cluster import logs
+from roost.cluster.settings import Settings
 from roost.errors import AppError, SetupError, ToolError
 from roost.kernel.inputs import Asking
 from roost.kernel.values import parse, raw
@@ -168,3 +171,19 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(AppError, match=r"roost\[mcp\]"):
         MCPServer(command="true")
+
+
+@only_http
+@pytest.mark.parametrize("level", ["info", "debug"])
+async def test_a_call_logs_neither_the_key_in_the_servers_url_nor_its_arguments(bank, level, capsys, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    before = logging.root.level
+    logs.configure(Settings(database_url="postgresql://", log_level=level))
+    try:
+        async with opened(MCPServer(f"http://127.0.0.1:{bank.port}/mcp?api_key=hunter2")) as tools:
+            assert await run(tools["pay"], amount=987654321) == "paid 987654321"
+    finally:
+        logging.root.setLevel(before)
+        logging.captureWarnings(False)
+    logged = capsys.readouterr().err
+    assert "hunter2" not in logged and "987654321" not in logged

@@ -11,6 +11,8 @@ from types import MappingProxyType
 from roost.cluster.settings import Settings
 
 _FIELDS = ("tenant", "session", "run")
+_QUIETED = ("uvicorn", "mcp", "httpx2", "httpcore2")
+"""Below `warning`, the MCP client and its HTTP libraries log whole URLs, session ids, arguments and results."""
 
 _bound: ContextVar[Mapping[str, str]] = ContextVar("roost_log_fields", default=MappingProxyType({}))
 
@@ -20,7 +22,8 @@ def configure(settings: Settings) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonFormatter() if settings.log_format == "json" else TextFormatter())
     logging.basicConfig(handlers=[handler], level=settings.log_level.upper(), force=True)
-    logging.getLogger("uvicorn").setLevel(max(logging.WARNING, logging.root.level))
+    for library in _QUIETED:
+        logging.getLogger(library).setLevel(max(logging.WARNING, logging.root.level))
     logging.captureWarnings(True)
 
 
