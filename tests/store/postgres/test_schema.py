@@ -5,7 +5,7 @@ import asyncpg
 import pytest
 
 from roost.errors import SetupError
-from roost.store.postgres import migrate, open_store
+from roost.store.postgres import migrate, open_store, schema
 from tests.store.commits import until_blocked_by, write
 
 
@@ -50,3 +50,19 @@ async def test_a_newer_schema_is_fine_and_an_older_one_says_what_to_run(database
     await sql.execute("DELETE FROM roost_migrations WHERE name = '0001_initial'")
     with pytest.raises(SetupError, match=r"too old.*`roost migrate`"):
         await secret_of(database_url)
+
+
+async def test_a_migration_that_waits_for_a_backup_does_not_stop_the_release_that_serves(database_url, monkeypatch):
+    monkeypatch.setattr(schema, "_migrations", lambda: {"9999_later": "ALTER TABLE roost_sessions ADD later text"})
+    backup, serving = await asyncpg.connect(database_url), await asyncpg.connect(database_url)
+    await backup.execute("BEGIN; LOCK roost_sessions IN ACCESS SHARE MODE")  # As pg_dump does, until it ends.
+    migration = asyncio.create_task(migrate(database_url))
+    try:
+        await until_blocked_by(backup)
+        assert await serving.fetchval("SELECT count(*) FROM roost_sessions", timeout=10) == 0
+        assert not migration.done()
+    finally:
+        await backup.close()
+        await serving.close()
+        applied = await migration
+    assert applied == ["9999_later"]

@@ -1,7 +1,11 @@
 """Applying the migrations, and checking that they have been applied."""
 
+import asyncio
+import logging
 import secrets
 from importlib.resources import files
+
+import asyncpg
 
 from roost.errors import SetupError
 from roost.store.postgres.connection import Connection, single_use
@@ -9,26 +13,46 @@ from roost.store.postgres.url import DatabaseUrl, parse_url
 
 MIGRATE_SECONDS = 3600.0
 _LOCK = int.from_bytes(b"roost")
+_TABLE_WAIT_MS = 1500
+"""Statements queue behind a migration that waits for a table. This is less than they will wait, and more than the
+second after which Postgres cancels an autovacuum that is in the way."""
+_PAUSE_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
 
 
 async def migrate(url: str) -> list[str]:
     """Apply the migrations that are missing, all or none, and return their names."""
     async with single_use(parse_url(url), MIGRATE_SECONDS) as connection:
         # Whatever the server's default, each statement must see what the lock's last holder committed.
-        # There is no rollback here: a failure drops the connection.
+        # Any failure but a busy table drops the connection, which rolls everything back.
         await connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_LOCK})")
-        await connection.execute(
-            "CREATE TABLE IF NOT EXISTS roost_migrations"
-            " (name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
-        )
-        missing = await _missing(connection)
-        for name, sql in missing.items():
-            await connection.execute(sql)
-            await connection.execute("INSERT INTO roost_migrations (name) VALUES ($1)", name)
-        await connection.execute(
-            "INSERT INTO roost_cluster (secret) VALUES ($1) ON CONFLICT DO NOTHING", secrets.token_urlsafe(32)
-        )
+        # The advisory lock is kept through the pauses, so that many pods hold traffic up no more than one does.
+        await connection.execute(f"SET LOCAL lock_timeout = {_TABLE_WAIT_MS}; SAVEPOINT unchanged")
+        while True:
+            try:
+                applied = await _apply_missing(connection)
+                break
+            except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
+                await connection.execute("ROLLBACK TO unchanged")
+                log.warning("A table is held by a long transaction, such as a backup. The migration will try again.")
+                await asyncio.sleep(_PAUSE_SECONDS)
         await connection.execute("COMMIT")
+    return applied
+
+
+async def _apply_missing(connection: Connection) -> list[str]:
+    await connection.execute(
+        "CREATE TABLE IF NOT EXISTS roost_migrations"
+        " (name text PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
+    )
+    missing = await _missing(connection)
+    for name, sql in missing.items():
+        await connection.execute(sql)
+        await connection.execute("INSERT INTO roost_migrations (name) VALUES ($1)", name)
+    await connection.execute(
+        "INSERT INTO roost_cluster (secret) VALUES ($1) ON CONFLICT DO NOTHING", secrets.token_urlsafe(32)
+    )
     return list(missing)
 
 
