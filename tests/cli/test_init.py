@@ -1,7 +1,9 @@
 import subprocess
 import sys
+from fnmatch import fnmatch
 from pathlib import Path
 
+import pytest
 from typer.testing import CliRunner
 
 from roost import Runtime
@@ -32,7 +34,15 @@ def test_the_overlay_stands_on_a_whole_copy_of_the_base(tmp_path):
     init(tmp_path)
     assert {path.name for path in (tmp_path / "k8s/base").iterdir()} == {path.name for path in BASE.iterdir()}
     assert "- ../base" in (tmp_path / "k8s/overlay/kustomization.yaml").read_text()
-    assert ".env" in (tmp_path / ".dockerignore").read_text().split()
+
+
+@pytest.mark.parametrize("secrets", [".env", ".env.production", "roost.env", "app.env", "config/.env"])
+def test_files_of_secrets_stay_out_of_the_image_and_of_git(tmp_path, secrets):
+    init(tmp_path)
+    # To Docker, only a pattern that starts with **/ applies in every folder.
+    everywhere = [line[3:] for line in (tmp_path / ".dockerignore").read_text().split() if line.startswith("**/")]
+    for patterns in (everywhere, (tmp_path / ".gitignore").read_text().split()):
+        assert any(fnmatch(Path(secrets).name, pattern) for pattern in patterns)
 
 
 def test_nothing_is_overwritten_not_even_through_a_link(tmp_path):
