@@ -111,3 +111,16 @@ async def test_a_worker_declines_a_session_of_a_later_format(world):
     await world.store.pool.run("update roost_sessions set format = format + 1", (), writes=True)
     with pytest.raises(Unreadable):
         await turn(await world.worker("b"), "2")
+
+
+async def test_a_takeover_is_logged_with_its_tenant_session_and_run(world, caplog):
+    a, b = await world.worker("a"), await world.worker("b")
+    world.gate.clear()
+    cut = await a.submit(message("1"), "a")
+    a.halt()
+    await world.store.workers.deregister("a")
+    queued = await b.submit(message("2"), "a")
+    world.gate.set()
+    await ended(queued)
+    [line] = [record for record in caplog.records if "Took the session over" in record.message]
+    assert (line.tenant, line.session, line.run) == (*KEY, cut.watch.report.run)

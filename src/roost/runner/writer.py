@@ -190,7 +190,8 @@ class Writer:
 
     async def _recover(self, row: SessionRow) -> None:
         if row.takeovers:
-            log.warning("Took the session over (attempt %d)", row.takeovers, extra=self._key._asdict())
+            run = self.state.live.runs[0].id if self.state and self.state.live else ""
+            log.warning("Took the session over (attempt %d)", row.takeovers, extra={**self._key._asdict(), "run": run})
         if row.takeovers >= MAX_TAKEOVERS:
             await self.give_up()
         else:
