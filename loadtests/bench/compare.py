@@ -44,7 +44,7 @@ async def compare(*, peers: bool = True, chart_path: Path | None = None) -> None
             bills[setting] = await _race(sites, setting)
             _show_bills(setting, bills[setting])
         rows = [(site.name, await _first_text_ms(site), *await _after_a_failing_tool(site)) for site in sites]
-        show("Streams and failures", ["", "First token, ms", "A tool raises", "The next turn"], rows)
+        show("Streams and failures", ["", "First token, ms", "A tool raises, by default", "The next turn"], rows)
     if chart_path:
         panels = {f"Turn {setting.turn}": bills[setting] for setting in (EARLY_ALONE, LATE_ALONE)}
         chart_path.write_text(chart.draw(panels))
@@ -78,7 +78,7 @@ def _show_bills(setting: Setting, bills: dict[str, Bill]) -> None:
         )
 
     roost, floor, *_ = bills.values()
-    heads = ["", "Python, ms", "Times the floor", "Postgres, ms", "Transactions", "Stored, KB", "p50, ms", "p95, ms"]
+    heads = ["", "Python, ms", "Times the floor", "Postgres, ms", "Commits", "Stored, KB", "p50, ms", "p95, ms"]
     show(f"Turn {setting.turn}, {setting.at_once} at once", heads, [row(*entry) for entry in bills.items()])
     print(
         f"\nRoost: {roost.each('router'):.2f} ms in the router, {roost.each('worker'):.2f} ms in the worker,"

@@ -35,6 +35,10 @@ _COMMITS = """
 _DECISIONS = """
     INSERT INTO roost_decisions (tenant, id, session, status, opened)
     SELECT tenant, 'd' || session, session, 'open', $1 FROM roost_sessions WHERE run IS NOT NULL"""
+_MEMORIES = """
+    INSERT INTO roost_memories (created_ms, tenant, id, scope, owner, position, content, words)
+    SELECT updated_ms, tenant, md5(session), 'user', user_id, lpad(to_hex(updated_ms), 14, '0'), 'Tea.', 'tea'
+    FROM roost_sessions WHERE user_id IS NOT NULL"""
 
 Job = Callable[[], Awaitable[object]]
 
@@ -66,6 +70,9 @@ async def _jobs(site: Roost, stack: AsyncExitStack) -> dict[str, Job]:
     store = await stack.enter_async_context(open_store(site.postgres.url))
     lease = (await store.workers.members())[0].lease
 
+    # Pages go by id, so one reads either all the matches or the rows between them. Here those two are as many.
+    worst_ms = now_ms - DAY_MS - int(29 * DAY_MS * (PAGE / sum(SIZES["large"])) ** 0.5)
+
     async def sweep() -> None:
         await store.sessions.due(["bench"], lease, now_ms, BATCH)
         await store.sessions.owned(lease)
@@ -85,9 +92,12 @@ async def _jobs(site: Roost, stack: AsyncExitStack) -> dict[str, Job]:
         "Sessions": page("sessions"),
         "Sessions of a user": page("sessions", user="user-7"),
         "Sessions updated in the last hour": page("sessions", updated_after=timestamp(now_ms - DAY_MS // 24)),
+        "Sessions updated since the worst time": page("sessions", updated_after=timestamp(worst_ms)),
         "Sessions updated in the last week": page("sessions", updated_after=timestamp(now_ms - 7 * DAY_MS)),
         "Sessions idle for two weeks": page("sessions", updated_before=timestamp(now_ms - 14 * DAY_MS)),
         "Open decisions": page("decisions"),
+        "Memories": page("memories"),
+        "Memories of a user": page("memories", user="user-7"),
         "A session's messages": page(f"sessions/{long.id}/messages"),
         "A session's events": page(f"sessions/{long.id}/events"),
     }
@@ -102,6 +112,7 @@ async def _fill(site: Roost, now_ms: int) -> None:
     await site.database.execute(_SESSIONS, original.id, *SIZES[site.name])
     await site.database.execute(_COMMITS, original.id)
     await site.database.execute(_DECISIONS, encode(opened))
+    await site.database.execute(_MEMORIES)
     await site.database.execute("VACUUM ANALYZE")
     await site.database.execute("CHECKPOINT")
 

@@ -5,10 +5,11 @@ from itertools import product
 
 from loadtests.bench.compare import NEVER_COMPACT
 from loadtests.bench.meters import Bill
-from loadtests.bench.sites import Roost, scripted_model
+from loadtests.bench.sites import TENANT, Roost, scripted_model
 from loadtests.bench.tables import show
 from loadtests.bench.turns import Conversation, conversations, play
 
+LONG_TENANT = "0f8fad5b-d9cb-469f-a165-70867728950e"
 SMALL_WINDOW_TOKENS = "20000"
 """About 40 turns lie between two compactions."""
 
@@ -17,14 +18,19 @@ async def storage() -> None:
     """Each has a database of its own. The agent compacts at the model's window, and the summaries are counted."""
     rows = []
     async with scripted_model() as model:
-        for turn, sessions, span in ((20, 100, 20), (2000, 6, 400)):
+        for turn, sessions, span, tenant in ((20, 100, 20, TENANT), (2000, 6, 400, TENANT), (20, 100, 20, LONG_TENANT)):
             async with Roost(model) as site:
+                site.headers = await site.sign_in(tenant)
                 group, bill = conversations(site, sessions, whole=False), Bill()
                 await play(group, turn - span // 2)
                 async with bill.window(site):
                     bill.turns += await play(group, span)
-                rows.append((turn, len(bill.turns), bill.each("stored")))
-    show("Storage, with indexes", ["Around turn", "Turns measured", "Bytes a turn"], rows)
+                rows.append((turn, len(tenant), len(bill.turns), bill.each("stored")))
+    show(
+        "Storage, with indexes",
+        ["Around turn", "Characters in the tenant's name", "Turns measured", "Bytes a turn"],
+        rows,
+    )
 
 
 async def misses() -> None:

@@ -42,7 +42,7 @@ class Bill:
         yield
         self.used["seconds"] += time.perf_counter() - began
         python = _python_ms(site) - python
-        self.used.update(python, python=python.total(), postgres=(_postgres_ms(site) - postgres).total())
+        self.used.update(python, python=python.total(), postgres=_postgres_ms(site) - postgres)
         self.python_ms_by_window.append(python.total() / max(1, len(self.turns) - turns))
         for name, value in (await site.database.fetchrow(_COUNTERS)).items():
             self.used[name] += value - counters[name]
@@ -63,11 +63,14 @@ def _python_ms(site: Site) -> Counter[str]:
     return Counter({role: _cpu_ms(child.pid) for role, child in site.processes.items()})
 
 
-def _postgres_ms(site: Site) -> Counter[int]:
-    used: Counter[int] = Counter()
-    for process in psutil.Process(site.postgres.pid).children():
+def _postgres_ms(site: Site) -> float:
+    """With the processes that have ended, such as autovacuum's."""
+    server = psutil.Process(site.postgres.pid)
+    ended = server.cpu_times()
+    used = 1000 * (ended.children_user + ended.children_system)
+    for process in (server, *server.children()):
         with suppress(OSError):
-            used[process.pid] = _cpu_ms(process.pid)
+            used += _cpu_ms(process.pid)
     return used
 
 

@@ -1,6 +1,7 @@
 """Conversations with a site. Every answer is checked, so that no contestant can be quick by doing less."""
 
 import asyncio
+import re
 import time
 import uuid
 from collections.abc import Mapping
@@ -12,6 +13,8 @@ from msgspec import json
 
 from loadtests.bench import work
 from loadtests.bench.sites import Site
+
+_DELTA = re.compile(rb"^event: delta\ndata: (.*)$", re.MULTILINE)
 
 
 class Refused(Exception):
@@ -25,6 +28,7 @@ class Turn:
     run: dict[str, Any]
     seconds: float
     first_text_seconds: float | None
+    streamed: str
     cached: bool
 
 
@@ -42,7 +46,7 @@ class Conversation:
         self.turns += 1
         output, expected = str(turn.run["output"]), work.verdict(self.turns, found=True)
         right = output.startswith(expected) if self._whole else output.split()[1:2] == expected.split()[1:]
-        if not right or len(output) != 400 or (stream and turn.first_text_seconds is None):
+        if not right or len(output) != 400 or (stream and turn.streamed != output):
             raise SystemExit(f"Turn {self.turns} of session {self.id} was not done in full: {turn.run}")
         return turn
 
@@ -58,7 +62,8 @@ class Conversation:
         if response.status != 200 or (stream and b"event: run\n" not in data):
             raise Refused(response.status, data[-300:])
         run = json.decode(data.rpartition(b"\ndata: ")[2] if stream else data)
-        return Turn(run, seconds, first_text, response.headers.get("roost-cache") == "hit")
+        streamed = "".join(json.decode(delta)["text"] for delta in _DELTA.findall(data))
+        return Turn(run, seconds, first_text, streamed, response.headers.get("roost-cache") == "hit")
 
 
 def conversations(site: Site, count: int, *, whole: bool = True) -> list[Conversation]:

@@ -11,6 +11,8 @@ import sys
 import uvicorn
 import uvloop
 
+from loadtests.bench import collector
+
 
 async def serve(module: str, port: int) -> None:
     async def app(scope, receive, send):
@@ -36,6 +38,7 @@ async def serve(module: str, port: int) -> None:
             await write("run", {"status": "completed", "output": output}, more=False)
 
     async with importlib.import_module(f"{__package__}.{module}").opened(os.environ["BENCH_DATABASE_URL"]) as turn:
+        collector.tune()
         options = {"http": "httptools", "lifespan": "off", "access_log": False, "timeout_keep_alive": 600}
         await uvicorn.Server(uvicorn.Config(app, port=port, **options)).serve()
 

@@ -12,6 +12,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from loadtests.bench import work
 
 TABLE = "CREATE TABLE turns (session text, number bigserial, messages bytea, PRIMARY KEY (session, number))"
+HISTORY = "SELECT messages FROM turns WHERE session = $1 AND number <= $2 ORDER BY number"
 
 
 @asynccontextmanager
@@ -27,8 +28,12 @@ async def opened(database_url):
     listeners = {}
 
     @DBOS.step()
-    async def load(session):
-        rows = await pool.fetch("SELECT messages FROM turns WHERE session = $1 ORDER BY number", session)
+    async def latest(session):
+        return await pool.fetchval("SELECT max(number) FROM turns WHERE session = $1", session)
+
+    async def load(session, number):
+        """Not a step, since DBOS would store the whole history again. These rows never change, so a replay agrees."""
+        rows = await pool.fetch(HISTORY, session, number)
         return b"[%b]" % b",".join(messages[1:-1] for (messages,) in rows)
 
     @DBOS.step()
@@ -37,7 +42,7 @@ async def opened(database_url):
 
     @DBOS.workflow()
     async def converse(session, content):
-        history = ModelMessagesTypeAdapter.validate_json(await load(session))
+        history = ModelMessagesTypeAdapter.validate_json(await load(session, await latest(session)))
         result = await agent.run(content, message_history=history, event_stream_handler=listeners.get(session))
         await save(session, result.new_messages_json())
         return result.output

@@ -15,7 +15,7 @@ from roost_router.answers import store_away
 FRESH_SECONDS = 2.0
 """How long a revoked key can go on working."""
 STALE_SECONDS = 600.0
-"""The same while the database is away, when nothing can be revoked either."""
+"""The same at a router that cannot reach the database."""
 MAX_REMEMBERED = 10_000
 
 _LOCAL = rb"(localhost\.?|127(\.\d{1,3}){3}|\[::1\])(:\d+)?"
