@@ -37,7 +37,8 @@ class Call:
     run: str
     tool: str
     starts: list = field(default_factory=list)
-    may_have_run: int = 0
+    may_have_run: list = field(default_factory=list)
+    """The class of each attempt that was not withdrawn. A deploy can change it between two."""
     grant: str = ""
     """The decision that lets it run."""
     outcome: e.Outcome | None = None
@@ -143,18 +144,18 @@ class Audit:
         self._spend_call(call.id)
         require(not call.finished and not call.in_doubt, f"call {call.id} started after it had ended")
         call.starts.append(body)
-        call.may_have_run += 1
-        if any(start.effect is e.Effect.AT_MOST_ONCE for start in call.starts):
-            require(call.may_have_run == 1, f"the at_most_once call {call.id} was started again")
+        call.may_have_run.append(body.effect)
+        if e.Effect.AT_MOST_ONCE in call.may_have_run:
+            require(len(call.may_have_run) == 1, f"the at_most_once call {call.id} was started again")
         for other in self.calls.values():
             same = other.in_doubt and (other.tool, other.starts[-1].arguments) == (body.tool, body.arguments)
             require(not same or len(call.starts) > 1, f"call {call.id} repeats {other.id}, which is in doubt")
         if body.tool in GUARDED and json.loads(bytes(body.arguments))["ref"] != UNGUARDED_REF:
             self._check_grant(call, body)
-        self._tally["tool: another attempt"] += call.may_have_run > 1
+        self._tally["tool: another attempt"] += len(call.may_have_run) > 1
 
     def _tool_withdrawn(self, event, body):
-        self.calls[body.call].may_have_run -= 1
+        self.calls[body.call].may_have_run.pop()
         self._tally["tool: withdrawn"] += 1
 
     def _tool_unknown(self, event, body):
