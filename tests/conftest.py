@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import signal
 
 import asyncpg
 import pytest
@@ -18,6 +19,10 @@ for variable in [name for name in os.environ if name.startswith(("OPENAI_", "ANT
 
 # Hundreds of processes are started, and each would otherwise compile the whole source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# A shell's background job ignores SIGINT, and so would every process that a test means to interrupt.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _database_numbers = itertools.count(1)
 
