@@ -42,6 +42,7 @@ def read_env_file(path: Path) -> dict[str, str]:
     except OSError as error:
         raise SetupError("invalid_env_file", f"Cannot read {path}: {error.strerror}.") from error
     values: dict[str, str] = {}
+    shell = _shell()
     # Files that were joined keep their BOMs.
     for line in parse_stream(io.StringIO(text.replace("\ufeff", ""), newline=None)):
         if fault := _fault(line):
@@ -49,7 +50,7 @@ def read_env_file(path: Path) -> dict[str, str]:
             number = line.original.line + source.removesuffix(source.lstrip()).count("\n")
             raise SetupError("invalid_env_file", f"Line {number} of {path} {fault}")
         if line.key and line.value is not None:
-            atoms, known = parse_variables(line.value), values | _shell()
+            atoms, known = parse_variables(line.value), values | shell
             literal = _written(line).startswith("'")  # As in a shell. python-dotenv would expand this too.
             values[line.key] = line.value if literal else "".join(atom.resolve(known) for atom in atoms)
     return values

@@ -32,8 +32,7 @@ async def errand_for(
     asked.check_supported()
     named, task = _setting(headers, "Roost-Session"), _setting(headers, "Roost-Task")[:MAX_NAME_CHARS]
     session = session_id(named.encode()) if named else ""
-    given = headers.get(b"idempotency-key")
-    key = idempotency_key(given)
+    key = idempotency_key(headers.get(b"idempotency-key"))
     history, content = _conversation(asked.messages)
     system = "\n\n".join(message.text for message in asked.messages if message.role in _INSTRUCTING).strip()
     user = asked.user or None
