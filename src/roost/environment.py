@@ -1,7 +1,6 @@
-"""What a process reads from its surroundings: settings as people really write them, and the time."""
+"""Settings as people really write them."""
 
 import os
-import time
 
 
 def unquoted(value: str) -> str:
@@ -12,7 +11,3 @@ def unquoted(value: str) -> str:
 
 def variable(name: str) -> str:
     return unquoted(os.environ.get(name, ""))
-
-
-def wall_clock_ms() -> int:
-    return time.time_ns() // 1_000_000

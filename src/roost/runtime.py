@@ -9,7 +9,7 @@ import msgspec
 
 from roost.app.agent import App, GivenModel
 from roost.app.opening import OpenAgent, open_app
-from roost.environment import wall_clock_ms
+from roost.clock import wall_clock_ms
 from roost.errors import AppError, Refusal
 from roost.kernel import inputs as i
 from roost.kernel.budget import Budget, Limits

@@ -18,8 +18,8 @@ def create(
     name: Annotated[str, typer.Option(help="What the key is for.")] = "",
 ) -> None:
     """Create a key and print it. It cannot be shown again."""
+    from roost.clock import wall_clock_ms
     from roost.cluster.keys import mint
-    from roost.environment import wall_clock_ms
 
     roles = [part.strip() for given in role for part in given.split(",")]
     secret, row, digest = mint(tenant, roles, name, wall_clock_ms())
@@ -60,7 +60,7 @@ def list_keys(
 @app.command()
 def revoke(key_id: Annotated[str, typer.Argument(metavar="ID", help="As `roost keys list` shows it.")]) -> None:
     """Revoke a key for good."""
-    from roost.environment import wall_clock_ms
+    from roost.clock import wall_clock_ms
     from roost.errors import Refusal
 
     if not with_store(lambda store: store.keys.revoke(key_id, wall_clock_ms())):

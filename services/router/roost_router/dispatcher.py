@@ -13,11 +13,11 @@ from typing import NamedTuple
 import aiohttp
 import msgspec
 
+from roost.clock import wall_clock_ms
 from roost.cluster import messages
 from roost.cluster.membership import Membership
 from roost.cluster.messages import Elsewhere, Follow
 from roost.cluster.stream import Cursor, frame
-from roost.environment import wall_clock_ms
 from roost.errors import Refusal, StoreUnavailable
 from roost.kernel.inputs import Send
 from roost.kernel.report import Report

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from roost.app.opening import OpenApp
-from roost.environment import wall_clock_ms
+from roost.clock import wall_clock_ms
 from roost.kernel.specs import Failure, ModelSpec, Reply
 from roost.runner.observer import Observer
 from roost.store.interface import SessionKey, Store

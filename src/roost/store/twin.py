@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from roost.environment import wall_clock_ms
+from roost.clock import wall_clock_ms
 from roost.kernel.chain import FORMAT, Event
 from roost.kernel.events import DecisionOpened, DecisionStatus
 from roost.kernel.inputs import Claim, Returned
