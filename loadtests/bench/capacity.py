@@ -23,10 +23,10 @@ async def streams() -> None:
         most = 0
         while not (await asyncio.wait([playing], timeout=1))[0]:
             most = max(most, await site.database.fetchval("SELECT count(owner) FROM roost_sessions"))
+        answered = len(playing.result())
         if most < STREAMS:
-            playing.result()
             raise SystemExit(f"Only {most} of the {STREAMS} turns were under way at once.")
-        row = (len(playing.result()), most, *(memory_mb(site, role, peak=True) for role in ("router", "worker")))
+        row = (answered, most, *(memory_mb(site, role, peak=True) for role in ("router", "worker")))
     heads = ["Answered in full", "Most runs at once", "Router's peak, MB", "Worker's peak, MB"]
     show(f"{STREAMS:,} streamed turns, on a model that takes 15 s a reply", heads, [row])
 

@@ -18,13 +18,15 @@ SIZES = {"small": (2_000, 200), "large": (1_000_000, 100_000)}
 """Idle sessions, and how many more wait on an open decision. Even the small one fills every page."""
 WINDOWS, REPEATS, PAGE = 8, 100, 50
 DAY_MS = 86_400_000
+SPREAD_MS = 29 * DAY_MS
+"""Over which the idle sessions were last updated, up to a day ago."""
 
 # Each copy has the row of a real session, and the last of its commits. They date from the last 30 days, 100 a user.
 _SESSIONS = f"""
     INSERT INTO roost_sessions
         (tenant, session, agent, user_id, version, head, format, in_doubt, created_ms, updated_ms, run, due_ms)
     SELECT tenant, md5(n::text)::uuid::text, agent, 'user-' || n % ($2 / 100), version, head, format, false,
-           created_ms - 31::bigint * {DAY_MS}, updated_ms - {DAY_MS} - n * (29::bigint * {DAY_MS} / ($2 + $3)),
+           created_ms - 31::bigint * {DAY_MS}, updated_ms - {DAY_MS} - n * ({SPREAD_MS}::bigint / ($2 + $3)),
            CASE WHEN n <= $3 THEN 'r2-waiting' END, CASE WHEN n <= $3 THEN updated_ms + {DAY_MS} END
     FROM roost_sessions, generate_series(1, $2::int + $3::int) AS n WHERE session = $1"""
 _COMMITS = """
@@ -71,7 +73,7 @@ async def _jobs(site: Roost, stack: AsyncExitStack) -> dict[str, Job]:
     lease = (await store.workers.members())[0].lease
 
     # Pages go by id, so one reads either all the matches or the rows between them. Here those two are as many.
-    worst_ms = now_ms - DAY_MS - int(29 * DAY_MS * (PAGE / sum(SIZES["large"])) ** 0.5)
+    worst_ms = now_ms - DAY_MS - int(SPREAD_MS * (PAGE / sum(SIZES["large"])) ** 0.5)
 
     async def sweep() -> None:
         await store.sessions.due(["bench"], lease, now_ms, BATCH)
