@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from roost.kernel.chain import FORMAT, first_break
+from roost.store.postgres import open_store
 from tests.store.commits import KEY, until_blocked_by, write
 
 
@@ -52,3 +53,19 @@ async def test_a_commit_that_lands_during_a_delete_keeps_the_session(postgres_st
         await until_blocked_by(sql)
     assert await deleting == "busy"
     assert len(await postgres_store.sessions.read(KEY, 0)) == 1
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        lambda store: store.sessions.page("acme", "", 50, updated_after_ms=1),
+        lambda store: store.sessions.page("acme", "", 50, updated_before_ms=1),
+        lambda store: store.memories.page("acme", "shared", "", 50),
+    ],
+)
+async def test_a_listing_whose_filter_may_match_few_rows_or_most_never_settles_on_one_plan(database_url, page):
+    async with open_store(database_url, pool_size=1) as store:
+        for _ in range(20):
+            await page(store)
+        reused = "SELECT statement FROM pg_prepared_statements WHERE generic_plans > 0 AND statement LIKE $1"
+        assert await store.pool.run(reused, ("%ORDER BY%",)) == []

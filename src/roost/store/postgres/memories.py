@@ -60,7 +60,9 @@ class PostgresMemories:
         elif within:
             sql += " AND scope = $4"
             arguments.append(within)
-        return [_row(row) for row in await self._pool.run(f"{sql} ORDER BY position LIMIT $3", arguments)]
+        # The plan for a scope that most memories have would read the whole tenant for one that few do.
+        rows = await self._pool.run(f"{sql} ORDER BY position LIMIT $3", arguments, replan=isinstance(within, str))
+        return [_row(row) for row in rows]
 
     async def erase(self, tenant: str, memory_id: str) -> bool:
         sql = "DELETE FROM roost_memories WHERE tenant = $1 AND id = $2 RETURNING 1"

@@ -59,9 +59,18 @@ class Pool:
         self._closed = False
 
     async def run(
-        self, sql: str, arguments: Sequence[object] = (), *, writes: bool = False, seconds: float = TIMEOUT_SECONDS
+        self,
+        sql: str,
+        arguments: Sequence[object] = (),
+        *,
+        writes: bool = False,
+        seconds: float = TIMEOUT_SECONDS,
+        replan: bool = False,
     ) -> list[asyncpg.Record]:
-        """Run one statement in a transaction of its own. A violated constraint is raised as the driver's error."""
+        """Run one statement in a transaction of its own. A violated constraint is raised as the driver's error.
+
+        Postgres may settle on one plan for a cached statement. `replan` is for those where none suits all arguments.
+        """
         if self._free_turns:
             self._free_turns -= 1
         else:
@@ -71,7 +80,10 @@ class Pool:
             connection = self._reuse() or await self._connect()
             deadline = _Deadline(self._loop, seconds, connection)
             try:
-                rows = await connection.fetch(sql, *arguments)
+                if replan and not self._pooler:  # Behind a pooler, no statement is cached.
+                    rows = await (await connection.prepare(sql)).fetch(*arguments)
+                else:
+                    rows = await connection.fetch(sql, *arguments)
             except asyncpg.IntegrityConstraintViolationError:
                 self._keep(connection)
                 raise

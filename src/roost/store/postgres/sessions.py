@@ -194,7 +194,10 @@ class PostgresSessions:
             if bound_ms is not None:
                 arguments.append(bigint(bound_ms))
                 sql += f" AND updated_ms {sign} ${len(arguments)} AND updated_minute {sign}= ${len(arguments)} / 60000"
-        return [_session(row) for row in await self._pool.run(f"{sql} ORDER BY session LIMIT $3", arguments)]
+        # The plan for a time that many sessions match would read the whole tenant for one that few do.
+        by_time = updated_after_ms is not None or updated_before_ms is not None
+        rows = await self._pool.run(f"{sql} ORDER BY session LIMIT $3", arguments, replan=by_time)
+        return [_session(row) for row in rows]
 
     async def delete(self, key: SessionKey, head: bytes | None = None) -> Literal["deleted", "busy", "missing"]:
         for (deleted,) in await self._pool.run(_DELETE, (*key, head), writes=True, seconds=_DELETE_SECONDS):
